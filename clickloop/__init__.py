@@ -1,0 +1,1 @@
+"""A streaming recommender: Thompson sampling and DEERS on Kafka and Redis."""

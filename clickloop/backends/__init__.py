@@ -1,0 +1,1 @@
+"""The log and the store. They move bytes and numbers, and hold no join or learning logic."""

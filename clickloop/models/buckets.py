@@ -1,0 +1,29 @@
+"""The shape of the counts that are kept by impression time, by source and by outcome delay."""
+
+from typing import Literal, NamedTuple
+
+from clickloop.clock import HOUR, MINUTE, SECOND
+
+Source = Literal["bandit", "deers", "fallback", "holdout"]
+
+
+class Tier(NamedTuple):
+    """Buckets of one width. Bucket n holds the impressions of [n * width, (n + 1) * width)."""
+
+    name: str
+    width: int
+    kept: int
+
+    def buckets(self, newest: int) -> range:
+        """The buckets that are kept once an impression of time `newest` has been counted."""
+        last = newest // self.width
+        return range(last - self.kept + 1, last + 1)
+
+
+# Every impression is counted once in each tier.
+TIERS = (Tier("minute", MINUTE, 120), Tier("hour", HOUR, 8 * 24))
+
+
+def delay_bin(delay: int) -> int:
+    """Bin 0 holds delays under a second, and bin n those from 2**(n - 1) up to 2**n seconds."""
+    return (max(delay, 0) // SECOND).bit_length()

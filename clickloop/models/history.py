@@ -1,0 +1,69 @@
+"""What a user was shown, and the clicked and skipped sequences that follow from it."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+
+class Feedback(Struct, array_like=True, frozen=True, gc=False):
+    """What the outcomes credited to one impression amount to."""
+
+    clicked_at: int  # event time of the first of them; an order implies a click
+    ordered_at: int | None = None
+
+
+class Showing(Struct, array_like=True, gc=False):
+    """One impression event: a list of items, or a single one, with the feedback so far."""
+
+    key: int  # the event's identity among its user's events
+    ts: int
+    slot: str
+    items: list[str]
+    feedback: dict[int, Feedback]  # by index in `items`; the others are skips
+    decision: str | None = None
+    position: int = 0  # of `items[0]` in its list
+    arrived: int = 0
+    edition: int = 0  # of the rulebook, at arrival
+    shown: bool = True  # False: an outcome still without an impression, which only enters histories
+
+
+# Time, minus the position, item, tag. Entries sort oldest first, and the top of a list counts as
+# the latest. The tag tells equal impressions apart, so that adding one twice changes nothing.
+Entry = tuple[int, int, str, int]
+
+
+class History(Struct, array_like=True, gc=False):
+    """A user's latest clicked and skipped impressions in one slot, oldest first."""
+
+    clicked: list[Entry] = []
+    skipped: list[Entry] = []
+
+    def extended(
+        self, showings: Iterable[Showing], length: int, before: int | None = None
+    ) -> "History":
+        """This history with `showings` added, cut to the last `length` of each sequence.
+
+        With `before`, it is the history as it stood just ahead of that event time: an item that
+        was clicked only later is still a skip.
+        """
+        until = float("inf") if before is None else before
+        clicked = {entry for entry in self.clicked if entry[0] < until}
+        skipped = {entry for entry in self.skipped if entry[0] < until}
+        for showing in showings:
+            if showing.ts >= until:
+                continue
+            tag = showing.key & 0xFFFF
+            for index, item in enumerate(showing.items):
+                feedback = showing.feedback.get(index)
+                is_click = feedback is not None and feedback.clicked_at < until
+                entry = (showing.ts, -showing.position - index, item, tag)
+                (clicked if is_click else skipped).add(entry)
+        return History(sorted(clicked)[-length:], sorted(skipped - clicked)[-length:])
+
+    @property
+    def clicked_items(self) -> list[str]:
+        return [entry[2] for entry in self.clicked]
+
+    @property
+    def skipped_items(self) -> list[str]:
+        return [entry[2] for entry in self.skipped]

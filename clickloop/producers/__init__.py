@@ -1,0 +1,1 @@
+"""Sources of events: simulated customers and log files."""

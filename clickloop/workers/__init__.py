@@ -1,0 +1,1 @@
+"""The consume-and-commit loop and the roles that run in it."""
