@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+
+# Named after the checkout and its pyproject.toml rather than dated, so that an environment
+# shared by several clones is always pointed at the one in use.
+INSTALLED := $(VENV)/.installed-$(shell pwd | cat - pyproject.toml | cksum | cut -d' ' -f1)
+
+.PHONY: demo test servers faults
+
+demo: $(INSTALLED)
+	$(BIN)/clickloop demo
+
+test: $(INSTALLED)
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+servers: $(INSTALLED)
+	@$(BIN)/python -m tests.servers
+
+faults: $(INSTALLED)
+	CLICKLOOP_FAULTS=long $(BIN)/pytest tests/faults -s
+
+$(INSTALLED):
+	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	rm -f $(VENV)/.installed-*
+	$(BIN)/pip install --disable-pip-version-check --editable '.[test]'
+	touch $@
