@@ -1,0 +1,110 @@
+"""Rankings drawn in bulk and dealt one at a time, each with its propensities."""
+
+import numpy as np
+
+from clickloop.models.bandit.evidence import Floats, Indices
+from clickloop.models.bandit.scores import Scores
+from clickloop.models.choice import Choice
+
+LEADERS = 512  # of more candidates than these two together, a deck holds the leaders
+SAMPLED = 1024  # and a fresh random sample
+FIRST_DRAWS = 1 << 14  # scores in a first deck; each later one is twice as large
+MOST_DRAWS = 1 << 17
+FEWEST_ROWS, MOST_ROWS = 48, 8192
+
+
+class Dealer:
+    """Answers requests for `k` of one set of candidates, from one deck after another."""
+
+    def __init__(self, scores: Scores, items: Indices, k: int, random_share: float) -> None:
+        """`scores` are those of `items`; `random_share` of the answers ignore them."""
+        self.scores, self.items, self.k, self.random_share = scores, items, k, random_share
+        self.sampled = min(max(SAMPLED, k), len(items))
+        self.leaders = np.empty(0, np.intp)
+        if len(items) > LEADERS + self.sampled:
+            centre = scores.centre
+            self.leaders = np.flatnonzero(centre > np.partition(centre, -LEADERS)[-LEADERS])
+        else:
+            self.sampled = len(items)
+        self._draws = FIRST_DRAWS
+        self._deck: _Deck | None = None
+
+    def deal(self, rng: np.random.Generator) -> Choice:
+        while self._deck is None or (choice := self._deck.deal(rng)) is None:
+            self._deck = _Deck(self, self._draws, rng)
+            self._draws = min(2 * self._draws, MOST_DRAWS)
+        return choice
+
+    def shortlist(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
+        """A uniform sample of the candidates and then the other leaders, with the chance that
+        each had of being listed."""
+        count = len(self.items)
+        if self.sampled == count:
+            return np.arange(count), np.ones(count)
+        sample = rng.choice(count, self.sampled, replace=False)
+        listed = np.concatenate([sample, np.setdiff1d(self.leaders, sample, assume_unique=True)])
+        return listed, np.where(np.isin(listed, self.leaders), 1.0, self.sampled / count)
+
+
+class _Deck:
+    def __init__(self, dealer: Dealer, draws: int, rng: np.random.Generator) -> None:
+        listed, self._chance_listed = dealer.shortlist(rng)
+        self._items, self._scores = dealer.items[listed], dealer.scores.take(listed)
+        self._k, self._sampled = dealer.k, dealer.sampled
+        self._random_share, self._candidates = dealer.random_share, len(dealer.items)
+
+        rows = min(max(draws // len(listed), FEWEST_ROWS), MOST_ROWS)
+        self._draws = self._scores.draw(rows, rng)  # (rows, items)
+        self._rankings, self._levels = _rank(self._draws, dealer.k)
+        self._undealt = iter(range(rows))
+        self._known: dict[bytes, tuple[list[int], list[float]]] = {}
+
+    def deal(self, rng: np.random.Generator) -> Choice | None:
+        """None once every row has been dealt."""
+        row = next(self._undealt, None)
+        if row is None:
+            return None
+        ranking = self._rankings[row]
+        if self._random_share and rng.random() < self._random_share:
+            ranking = rng.choice(self._sampled, self._k, replace=False)
+        known = self._known.get(key := ranking.tobytes())
+        if known is None:
+            known = self._items[ranking].tolist(), self._propensities(ranking).tolist()
+            self._known[key] = known
+        scores = [max(root, 0.0) ** 2 for root in self._draws[row][ranking].tolist()]
+        return Choice(known[0].copy(), scores, known[1].copy())
+
+    def _propensities(self, ranking: Indices) -> Floats:
+        """An item is at a position when it draws between two of the others' ranked scores.
+
+        Given those, the chance is known exactly; it is averaged over the deck's rows. As the dealt
+        row is one of them, the inverse is an unbiased weight, however rare the item.
+        """
+        own, levels = self._draws[:, ranking].T, self._levels  # (k, rows), (k + 2, rows)
+        upper = np.where(own < levels[:-2], levels[:-2], levels[1:-1])
+        lower = np.where(own < levels[1:-1], levels[1:-1], levels[2:])
+        rows = own.shape[1]
+        exceed = self._scores.take(ranking).exceed(np.concatenate([lower, upper], axis=1))
+        between = (exceed[:, :rows] - exceed[:, rows:]).sum(axis=1) / rows
+        ranked = np.maximum(between, 1e-12) * self._chance_listed[ranking]
+        return (1 - self._random_share) * ranked + self._random_share / self._candidates
+
+
+def _rank(draws: Floats, k: int) -> tuple[Indices, Floats]:
+    """Each row's top k items, (rows, k), and its top k + 1 scores under infinity, (k + 2, rows)."""
+    rows, count = draws.shape
+    each = np.arange(rows)[:, None]
+    if k == 1 and count > 1:
+        first = draws.argmax(axis=1, keepdims=True)
+        rest = draws.copy()
+        rest[each, first] = -np.inf
+        top = np.concatenate([first, rest.argmax(axis=1, keepdims=True)], axis=1)
+    elif count > 2 * (k + 1):
+        top = np.argpartition(draws, -k - 1, axis=1)[:, -k - 1 :]
+        top = top[each, np.argsort(-draws[each, top], axis=1)]
+    else:
+        top = np.argsort(-draws, axis=1)[:, : k + 1]
+    levels = np.full((k + 2, rows), -np.inf)
+    levels[0] = np.inf
+    levels[1 : 1 + top.shape[1]] = draws[each, top].T
+    return top[:, :k], levels

@@ -1,0 +1,99 @@
+"""The bandit against random choice, on items whose true rates are known."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from clickloop.models.bandit.evidence import Floats, Indices
+from clickloop.models.bandit.options import BanditOptions
+from clickloop.models.bandit.prior import pooled_prior
+from clickloop.models.bandit.rule import default_scores, recheck_share, textbook_scores
+from clickloop.models.bandit.scores import Scores
+
+CELLS_AT_ONCE = 1 << 14  # runs times items: more would not stay in the processor's cache
+IMMEDIATE = 50_000  # each further this many customers, the bandit learns one customer later
+
+
+@dataclass(frozen=True)
+class Runs:
+    """What happened in each run."""
+
+    rates: Floats  # (runs, items)
+    selections: Floats  # (runs, items)
+    successes: Floats  # (runs,)
+    random_successes: Floats  # (runs,)
+
+    @property
+    def regret(self) -> Floats:
+        """Expected successes lost against always showing the best item."""
+        gaps = self.rates.max(axis=1, keepdims=True) - self.rates
+        regret: Floats = (self.selections * gaps).sum(axis=1)
+        return regret
+
+    @property
+    def relative_return(self) -> float | None:
+        """(bandit - random) / random over all runs; None if random choice never succeeded."""
+        random = self.random_successes.sum()
+        return float(self.successes.sum() / random - 1) if random else None
+
+
+def run_experiment(
+    rates: Sequence[float] | Floats,
+    customers: int | Indices,
+    runs: int,
+    options: BanditOptions,
+    rng: np.random.Generator,
+    immediate: int = IMMEDIATE,
+) -> Runs:
+    """Independent runs, side by side. `rates` and `customers` may differ from run to run."""
+    table = np.broadcast_to(np.asarray(rates, float), (runs, np.shape(rates)[-1]))
+    horizons = np.broadcast_to(customers, runs)
+    step = max(CELLS_AT_ONCE // table.shape[1], 1)
+    parts = [
+        _play(table[start : start + step], horizons[start : start + step], options, rng, immediate)
+        for start in range(0, runs, step)
+    ]
+    return Runs(table, *(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _play(
+    rates: Floats,
+    horizons: Indices,
+    options: BanditOptions,
+    rng: np.random.Generator,
+    immediate: int,
+) -> tuple[Floats, Floats, Floats]:
+    """Each run's selections, its successes, and those of random choice."""
+    runs, items = rates.shape
+    first_cell = np.arange(runs) * items
+    cell_rates = rates.ravel()
+    successes, trials, worth = np.zeros(rates.shape), np.zeros(rates.shape), np.ones(rates.shape)
+    random_successes = np.zeros(runs)
+    random_share = np.full(runs, options.floor * items)
+    served, refit_at, last = 0, 0, int(horizons.max())
+    while served < last:
+        scores: Scores
+        if options.textbook:
+            scores = textbook_scores(successes, trials, worth)
+        else:
+            if served >= refit_at:  # the prior and the recheck move slowly
+                refit_at = served * 51 // 50
+                prior = pooled_prior(successes, trials)
+                recheck = recheck_share(options.recheck, successes)
+                random_share = np.maximum(options.floor * items, recheck)
+            scores = default_scores(prior, successes, trials, served)
+
+        batch = 1 + served // immediate
+        shown = scores.draw(batch, rng).argmax(axis=-1)  # (batch, runs)
+        mood, lot, pick = rng.random((3, batch, runs))
+        at_random = (pick * items).astype(np.intp)
+        cells = first_cell + np.where(lot < random_share, at_random, shown)
+        # Both choices meet the same customer, who takes any item whose rate exceeds their mood.
+        present = np.arange(served, served + batch)[:, None] < horizons
+        mood[~present] = np.inf
+        np.add.at(trials.ravel(), cells, present.astype(float))
+        np.add.at(successes.ravel(), cells, (mood < cell_rates[cells]).astype(float))
+        random_successes += (mood < cell_rates[first_cell + at_random]).sum(axis=0)
+        served += batch
+    return trials, successes.sum(axis=1), random_successes
