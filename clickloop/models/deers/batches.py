@@ -1,0 +1,102 @@
+"""Tensors drawn from the replay buffer."""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from clickloop.models.deers.arrays import Ints
+from clickloop.models.deers.network import Items, Network
+from clickloop.models.deers.replay import Replay
+from clickloop.models.deers.steps import GOES_ON, NO_COMPETITOR, OPEN, SKIP
+
+POOL_SIZE = 16
+
+
+class Batch(NamedTuple):
+    """B lists holding I impressions."""
+
+    history: Items  # [B, 2, N]
+    owner: Tensor  # [I] the list of each impression
+    items: Items  # [I, 2] the item shown and its competitor
+    rates: Tensor  # [I, 2, RATES]
+    feedback: Tensor  # [I] SKIP, CLICK or ORDER
+    lead: Tensor  # [I] 1 if the item did better than its competitor, -1 if worse, 0 without one
+    trials: Tensor  # [I, RATES]
+    successes: Tensor  # [I, RATES]
+    settled: Tensor  # [I] whether it is known what followed
+    next_value: Tensor  # [I] the target network's best Q at the next list; 0 without one
+
+
+class Batches:
+    """`item_rows` and `category_rows` give the embedding row of each number in `replay`."""
+
+    def __init__(
+        self,
+        replay: Replay,
+        item_rows: Ints,
+        category_rows: Ints,
+        rng: np.random.Generator,
+        device: torch.device,
+    ) -> None:
+        self._replay = replay
+        self._item_rows = item_rows
+        self._category_rows = category_rows[replay.category_of]
+        self._clicked_items = replay.steps.item[replay.steps.feedback != SKIP]
+        self._rng = rng
+        self._device = device
+
+    def draw(self, steps: Ints, target: Network) -> Batch:
+        replay, all_steps = self._replay, self._replay.steps
+        dropout = target.hyperparameters.item_dropout
+        shown, owner = replay.impressions_of(steps)
+        competitor = replay.competitor[shown]
+        pair = np.stack([shown, np.where(competitor == NO_COMPETITOR, shown, competitor)], axis=1)
+        feedback = all_steps.feedback[pair].astype(np.int64)
+        sequel = all_steps.sequel[steps]
+
+        goes_on = sequel == GOES_ON
+        next_value = torch.zeros(len(steps), device=self._device)
+        if goes_on.any() and target.hyperparameters.discount:
+            # The best of a sample stands in for the best of the catalogue, whatever its size.
+            pool = self._rng.choice(self._clicked_items, size=POOL_SIZE)
+            q = self.q_values(steps[goes_on] + 1, pool, target)
+            next_value[self._tensor(goes_on)] = q.amax(1)
+        return Batch(
+            history=self._items(all_steps.state[steps], dropout),
+            owner=self._tensor(owner),
+            items=self._items(all_steps.item[pair], dropout),
+            rates=self._tensor(replay.rates.when_shown[pair]),
+            feedback=self._tensor(feedback[:, 0]),
+            lead=self._tensor(np.sign(feedback[:, 0] - feedback[:, 1])).float(),
+            trials=self._tensor(replay.trials[shown]).float(),
+            successes=self._tensor(replay.successes[shown]).float(),
+            settled=self._tensor(sequel[owner] != OPEN).float(),
+            next_value=next_value[self._tensor(owner)],
+        )
+
+    @torch.no_grad()
+    def q_values(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
+        """Q at these steps, [B, 1 + K]: of the item that led each, and of the K in `pool`."""
+        replay = self._replay
+        states = network.encode_states(self._items(replay.steps.state[steps]))
+        top = replay.steps.item[replay.first[steps]][:, None]
+        candidates = (
+            network.encode_candidates(self._items(items), self._tensor(replay.rates.of_item[items]))
+            for items in (top, pool[None])
+        )
+        return torch.cat([network.score(states, each) for each in candidates], dim=1)
+
+    def _items(self, numbers: Ints, dropout: float = 0.0) -> Items:
+        item_rows = self._item_rows[numbers]
+        if dropout:
+            item_rows *= self._rng.random(numbers.shape) >= dropout
+        category = self._replay.category_of[numbers]
+        return Items(
+            *map(self._tensor, (numbers, category, item_rows, self._category_rows[numbers]))
+        )
+
+    def _tensor(self, array: NDArray[np.generic]) -> Tensor:
+        return torch.from_numpy(array).to(self._device)
