@@ -60,12 +60,19 @@ class KafkaCluster:
         self._brokers[index].kill()
 
     def start(self, index: int = 0) -> None:
-        """Bring a killed broker back, and wait until it has caught up and another may go."""
-        broker = self._brokers[index]
-        broker.launch()
-        broker.wait_until_ready()
-        with closing(KafkaAdminClient(bootstrap_servers=broker.internal_address)) as admin:
-            wait_until(lambda: _is_in_sync(admin, broker.node_id), f"broker {index} to catch up")
+        """Bring a killed broker back, and wait as far as the brokers still down allow.
+
+        With none down, every replica has caught up on return, so another may be killed.
+        """
+        self._brokers[index].launch()
+        running = [broker for broker in self._brokers if broker.running]
+        if len(running) > len(self._brokers) / 2:
+            for broker in running:
+                broker.wait_until_ready()
+        if running == self._brokers:
+            address = self._brokers[index].internal_address
+            with closing(KafkaAdminClient(bootstrap_servers=address)) as admin:
+                wait_until(lambda: _all_in_sync(admin), "every replica to catch up")
 
     def stop(self) -> None:
         for broker in self._brokers:
@@ -85,14 +92,14 @@ class KafkaCluster:
         self._format_options = ["--add-scram", user]
 
 
-def _is_in_sync(admin: KafkaAdminClient, node_id: int) -> bool:
+def _all_in_sync(admin: KafkaAdminClient) -> bool:
     try:
         topics = admin.describe_topics()
     except KafkaError:
         return False
     return all(
-        partition["leader_id"] >= 0 and node_id in partition["isr_nodes"]
+        partition["leader_id"] >= 0
+        and set(partition["isr_nodes"]) == set(partition["replica_nodes"])
         for topic in topics
         for partition in topic["partitions"]
-        if node_id in partition["replica_nodes"]
     )
