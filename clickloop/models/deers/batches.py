@@ -13,6 +13,7 @@ from clickloop.models.deers.replay import Replay
 from clickloop.models.deers.steps import GOES_ON, NO_COMPETITOR, OPEN, SKIP
 
 POOL_SIZE = 16
+VALUED_SHARE = 1 / 3  # of a batch: a value varies far less than a click, and costs more to find
 
 
 class Batch(NamedTuple):
@@ -26,7 +27,7 @@ class Batch(NamedTuple):
     lead: Tensor  # [I] 1 if the item did better than its competitor, -1 if worse, 0 without one
     trials: Tensor  # [I, RATES]
     successes: Tensor  # [I, RATES]
-    settled: Tensor  # [I] whether it is known what followed
+    valued: Tensor  # [I] whether `next_value` is known
     next_value: Tensor  # [I] the target network's best Q at the next list; 0 without one
 
 
@@ -57,7 +58,9 @@ class Batches:
         feedback = all_steps.feedback[pair].astype(np.int64)
         sequel = all_steps.sequel[steps]
 
-        goes_on = sequel == GOES_ON
+        share = VALUED_SHARE if target.is_factored else 1
+        valued = (sequel != OPEN) & (self._rng.random(len(steps)) < share)
+        goes_on = valued & (sequel == GOES_ON)
         next_value = torch.zeros(len(steps), device=self._device)
         if goes_on.any() and target.hyperparameters.discount:
             # The best of a sample stands in for the best of the catalogue, whatever its size.
@@ -73,7 +76,7 @@ class Batches:
             lead=self._tensor(np.sign(feedback[:, 0] - feedback[:, 1])).float(),
             trials=self._tensor(replay.trials[shown]).float(),
             successes=self._tensor(replay.successes[shown]).float(),
-            settled=self._tensor(sequel[owner] != OPEN).float(),
+            valued=self._tensor(valued[owner]).float(),
             next_value=next_value[self._tensor(owner)],
         )
 

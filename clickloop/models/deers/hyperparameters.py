@@ -19,7 +19,7 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 
     # The network. After a change to any of these, training starts afresh.
     history_length: Annotated[int, Meta(ge=1, le=200)] = 10  # of each of the two sequences
-    embedding_size: Width = 32
+    embedding_size: Width = 16
     hidden_size: Width = 32
     embedded_items: Annotated[int, Meta(ge=1, le=1_000_000)] = 4096  # the most shown get one
     embedded_categories: Annotated[int, Meta(ge=1, le=100_000)] = 512

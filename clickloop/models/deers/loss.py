@@ -32,12 +32,12 @@ def pairwise_term(gap: Tensor, lead: Tensor, h: Hyperparameters) -> Tensor:
 def _squared_error(q: Tensor, batch: Batch, h: Hyperparameters) -> Tensor:
     reward = q.new_tensor([0, h.click_reward, h.order_reward])[batch.feedback]
     target = reward + h.discount * batch.next_value
-    return batch.settled * (q - target).square()
+    return batch.valued * (q - target).square()
 
 
 def _factored_error(outputs: Tensor, batch: Batch, highest_q: float) -> Tensor:
     """The same Bellman target, with each factor fitted to the impressions that bear on it."""
-    stayed = batch.successes[:, [STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]]  # [I, 2]
+    stayed = batch.successes[:, [STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]] * batch.valued[:, None]
     value = (batch.next_value / highest_q).clamp(0, 1)[:, None].expand_as(stayed)
     # Dividing by the usual value makes this part count as much where clicks are rare.
     usual_value = value.mean().clamp(min=1e-4)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from clickloop.models.deers.gru import TwinGru
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.rates import (
     CLICKS,
@@ -74,7 +75,7 @@ class Network(nn.Module):
 
         self.items = nn.Embedding(h.embedded_items + 1, embedding, padding_idx=0)
         self.categories = nn.Embedding(h.embedded_categories + 1, embedding, padding_idx=0)
-        self.grus = nn.ModuleList(nn.GRU(embedding, embedding) for _ in range(2 * h.use_gru))
+        self.grus = TwinGru(embedding) if h.use_gru else None
         self.from_state = nn.Linear(2 * embedding, 2 * hidden)
         self.from_item = nn.Linear(embedding + RATES, 2 * hidden, bias=False)
         self.from_matches = nn.Linear(2 * MATCHES, 2 * hidden, bias=False)
@@ -105,7 +106,7 @@ class Network(nn.Module):
             if "bias" in name:
                 weight.zero_()
             elif "weight" in name:
-                weight.normal_(std=weight.shape[1] ** -0.5, generator=generator)
+                weight.normal_(std=weight.shape[-1] ** -0.5, generator=generator)
         self.items.weight.mul_(0.1)
         for table in (self.items, self.categories):
             table.weight[0] = 0
@@ -130,12 +131,8 @@ class Network(nn.Module):
             history = Items(*(field * keep for field in history))
         embedded = self._embed(history)  # [B, 2, N, E]
         filled = (history.identity != 0).sum(2, keepdim=True).clamp(min=1)
-        summary = taste = embedded.sum(2) / filled  # [B, 2, E]
-        if self.grus:
-            sequences = embedded.permute(1, 2, 0, 3)  # [2, N, B, E]
-            ends = [gru(sequence)[1][0] for gru, sequence in zip(self.grus, sequences, strict=True)]
-            summary = torch.stack(ends, dim=1)
-        summary = summary.flatten(1)
+        taste = embedded.sum(2) / filled  # [B, 2, E]
+        summary = (self.grus(embedded) if self.grus else taste).flatten(1)  # [B, 2E]
         first_layer = nn.functional.linear(
             summary, self._separated(self.from_state), self.from_state.bias
         )
