@@ -20,10 +20,9 @@ class Dealer:
         """`scores` are those of `items`; `random_share` of the answers ignore them."""
         self.scores, self.items, self.k, self.random_share = scores, items, k, random_share
         self.sampled = min(max(SAMPLED, k), len(items))
-        self.leaders = np.empty(0, np.intp)
         if len(items) > LEADERS + self.sampled:
             centre = scores.centre
-            self.leaders = np.flatnonzero(centre > np.partition(centre, -LEADERS)[-LEADERS])
+            self._leads = centre > np.partition(centre, -LEADERS)[-LEADERS]
         else:
             self.sampled = len(items)
         self._draws = FIRST_DRAWS
@@ -42,8 +41,10 @@ class Dealer:
         if self.sampled == count:
             return np.arange(count), np.ones(count)
         sample = rng.choice(count, self.sampled, replace=False)
-        listed = np.concatenate([sample, np.setdiff1d(self.leaders, sample, assume_unique=True)])
-        return listed, np.where(np.isin(listed, self.leaders), 1.0, self.sampled / count)
+        unsampled_leaders = self._leads.copy()
+        unsampled_leaders[sample] = False
+        listed = np.concatenate([sample, np.flatnonzero(unsampled_leaders)])
+        return listed, np.where(self._leads[listed], 1.0, self.sampled / count)
 
 
 class _Deck:
@@ -57,7 +58,7 @@ class _Deck:
         self._draws = self._scores.draw(rows, rng)  # (rows, items)
         self._rankings, self._levels = _rank(self._draws, dealer.k)
         self._undealt = iter(range(rows))
-        self._known: dict[bytes, tuple[list[int], list[float]]] = {}
+        self._propensities: dict[tuple[int, int], float] = {}  # by position and item
 
     def deal(self, rng: np.random.Generator) -> Choice | None:
         """None once every row has been dealt."""
@@ -67,26 +68,30 @@ class _Deck:
         ranking = self._rankings[row]
         if self._random_share and rng.random() < self._random_share:
             ranking = rng.choice(self._sampled, self._k, replace=False)
-        known = self._known.get(key := ranking.tobytes())
-        if known is None:
-            known = self._items[ranking].tolist(), self._propensities(ranking).tolist()
-            self._known[key] = known
-        scores = [max(root, 0.0) ** 2 for root in self._draws[row][ranking].tolist()]
-        return Choice(known[0].copy(), scores, known[1].copy())
+        listed = ranking.tolist()
+        places = list(enumerate(listed))
+        known = self._propensities
+        if missing := [place for place in places if place not in known]:
+            known.update(zip(missing, self._chances(*np.array(missing).T).tolist(), strict=True))
+        return Choice(
+            [self._items.item(each) for each in listed],
+            [max(self._draws.item(row, each), 0.0) ** 2 for each in listed],
+            [known[place] for place in places],
+        )
 
-    def _propensities(self, ranking: Indices) -> Floats:
+    def _chances(self, positions: Indices, listed: Indices) -> Floats:
         """An item is at a position when it draws between two of the others' ranked scores.
 
         Given those, the chance is known exactly; it is averaged over the deck's rows. As the dealt
         row is one of them, the inverse is an unbiased weight, however rare the item.
         """
-        own, levels = self._draws[:, ranking].T, self._levels  # (k, rows), (k + 2, rows)
-        upper = np.where(own < levels[:-2], levels[:-2], levels[1:-1])
-        lower = np.where(own < levels[1:-1], levels[1:-1], levels[2:])
+        own = self._draws[:, listed].T  # (places, rows)
+        above, at, below = (self._levels[positions + step] for step in range(3))
+        bounds = [np.where(own < at, at, below), np.where(own < above, above, at)]
         rows = own.shape[1]
-        exceed = self._scores.take(ranking).exceed(np.concatenate([lower, upper], axis=1))
-        between = (exceed[:, :rows] - exceed[:, rows:]).sum(axis=1) / rows
-        ranked = np.maximum(between, 1e-12) * self._chance_listed[ranking]
+        exceed = self._scores.take(listed).exceed(np.concatenate(bounds, axis=1))
+        between: Floats = (exceed[:, :rows] - exceed[:, rows:]).sum(axis=1) / rows
+        ranked = np.maximum(between, 1e-12) * self._chance_listed[listed]
         return (1 - self._random_share) * ranked + self._random_share / self._candidates
 
 

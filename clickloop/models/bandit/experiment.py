@@ -7,8 +7,8 @@ import numpy as np
 
 from clickloop.models.bandit.evidence import Floats, Indices
 from clickloop.models.bandit.options import BanditOptions
-from clickloop.models.bandit.prior import pooled_prior
-from clickloop.models.bandit.rule import default_scores, recheck_share, textbook_scores
+from clickloop.models.bandit.outlook import Outlook
+from clickloop.models.bandit.rule import textbook_scores
 from clickloop.models.bandit.scores import Scores
 
 CELLS_AT_ONCE = 1 << 14  # runs times items: more would not stay in the processor's cache
@@ -71,18 +71,17 @@ def _play(
     successes, trials, worth = np.zeros(rates.shape), np.zeros(rates.shape), np.ones(rates.shape)
     random_successes = np.zeros(runs)
     random_share = np.full(runs, options.floor * items)
-    served, refit_at, last = 0, 0, int(horizons.max())
+    outlook = Outlook(options)
+    served, last = 0, int(horizons.max())
     while served < last:
         scores: Scores
         if options.textbook:
             scores = textbook_scores(successes, trials, worth)
         else:
-            if served >= refit_at:  # the prior and the recheck move slowly
-                refit_at = served * 51 // 50
-                prior = pooled_prior(successes, trials)
-                recheck = recheck_share(options.recheck, successes)
-                random_share = np.maximum(options.floor * items, recheck)
-            scores = default_scores(prior, successes, trials, served)
+            if served >= outlook.stale_at:
+                outlook.refresh(served, successes, trials)
+                random_share = outlook.random_share
+            scores = outlook.scores(served, successes, trials)
 
         batch = 1 + served // immediate
         shown = scores.draw(batch, rng).argmax(axis=-1)  # (batch, runs)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from clickloop.models.bandit.evidence import Evidence, Floats
+from clickloop.models.bandit.memory import Memory
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.bandit.posterior import Posterior
 from clickloop.models.bandit.prior import pooled_prior
@@ -17,6 +18,7 @@ class Bandit:
 
     def __init__(self, options: BanditOptions) -> None:
         self._options = options
+        self._memory = Memory()
 
     def believe(self, evidence: Evidence) -> Posterior:
         # The last entry stands for any item without counts.
@@ -27,15 +29,18 @@ class Bandit:
             scores = textbook_scores(successes, trials, worth)
             return Posterior(scores, lambda: scores, self._options.floor, recheck=0.0)
 
-        traffic = float(trials.sum())
-        recheck = float(recheck_share(self._options.recheck, successes))
-        prior = pooled_prior(successes, trials)
+        current = self._memory.current(evidence, successes, trials)
+        prior = pooled_prior(current.successes, current.trials)
+        pending = current.pending if current.pending.any() else None
+        served = default_scores(prior, current.successes, current.trials, trials.sum(), pending)
+        if evidence.values is not None:
+            served = served.weighted(worth)
 
         def rates() -> BetaScores:
-            rate, weight = prior.updated(successes, trials)
+            rate, weight = prior.updated(current.successes, current.trials)
             return BetaScores(rate * weight, (1 - rate) * weight, worth)
 
-        served = default_scores(prior, successes, trials, traffic, None, worth)
+        recheck = float(recheck_share(self._options.recheck, successes))
         return Posterior(served, rates, self._options.floor, recheck)
 
 

@@ -7,9 +7,13 @@ import numpy as np
 from clickloop.models.bandit.evidence import Floats
 
 USUAL_SPREAD = 0.5  # of rates within a slot, as standard deviation over mean
-USUAL_SPREAD_WEIGHT = 1.0  # that guess counts as much as this many well-measured items
-LEAST_SPREAD = 0.2
-LEADER_REACH = 3.0  # the leader is at most this many deviations above an untried item
+USUAL_SPREAD_WEIGHT = 2.0  # that guess counts as much as this many well-measured items
+LEAST_SPREAD = 0.13
+TRUST = 0.6  # the share of its fitted weight that the prior gets, since the fit is rough
+
+HOPE = 2.2  # in gaps between the pooled rate and the leader's
+CROWD = 20  # among this many items, hope is halved
+TRIAL_COST = 50  # successes per item, at which hope is half restored
 
 
 class Prior(NamedTuple):
@@ -17,6 +21,7 @@ class Prior(NamedTuple):
 
     rate: Floats
     trials: Floats
+    hope: Floats  # the rate that choosing starts an item at, so that it has to earn its neglect
 
     def updated(self, successes: Floats, trials: Floats) -> tuple[Floats, Floats]:
         """The posterior's mean rate, and the impressions that it is worth."""
@@ -27,10 +32,10 @@ class Prior(NamedTuple):
 def pooled_prior(successes: Floats, trials: Floats) -> Prior:
     """Fit by the method of moments. Items are on the last axis, which is kept with length 1."""
     overall = (_total(successes) + 0.5) / (_total(trials) + 1)
-    usual = Prior(overall, _trials_for(overall, (USUAL_SPREAD * overall) ** 2))
+    usual_trials = _trials_for(overall, (USUAL_SPREAD * overall) ** 2)
 
     # The leader has most of the traffic, yet is one item: no item's say exceeds 1.
-    per_trial = 1 / (trials + usual.trials)
+    per_trial = 1 / (trials + usual_trials)
     say = trials * per_trial
     rate = (_total(successes * per_trial) + 0.5 * overall) / (_total(say) + 0.5)
 
@@ -40,10 +45,16 @@ def pooled_prior(successes: Floats, trials: Floats) -> Prior:
     variance = (_total(scatter) + guess) / (_total(say**2) + USUAL_SPREAD_WEIGHT)
     variance = np.maximum(variance, (LEAST_SPREAD * rate) ** 2)
 
-    # Among many dull items and one star, a newcomer could be a second star.
-    leader = ((successes + rate * usual.trials) * per_trial).max(axis=-1, keepdims=True)
-    reach = 2 * (np.sqrt(leader * rate) - rate) / LEADER_REACH
-    return Prior(rate, _trials_for(rate, np.maximum(variance, reach**2)))
+    leader = ((successes + rate * usual_trials) * per_trial).max(axis=-1, keepdims=True)
+    hope = np.minimum(rate + _hope_in_gaps(successes) * (leader - rate), (1 + leader) / 2)
+    return Prior(rate, _trials_for(rate, variance / TRUST), hope)
+
+
+def _hope_in_gaps(successes: Floats) -> Floats:
+    """Among few items, overlooking the best is costly. Among many, trying them all is, until the
+    slot has earned enough to afford it."""
+    items, earned = successes.shape[-1], _total(successes)
+    return np.maximum(HOPE / (1 + items / CROWD), earned / (earned + TRIAL_COST * items))
 
 
 def _trials_for(rate: Floats, variance: Floats) -> Floats:

@@ -7,9 +7,9 @@ from clickloop.models.bandit.prior import Prior
 from clickloop.models.bandit.scores import BetaScores, LogisticScores
 
 # All three are in posterior standard deviations.
-NOISE = 0.25  # the logistic scale of a draw
-OPTIMISM = 0.7
-PATIENCE = 1.0
+NOISE = 0.15  # the logistic scale of a draw
+OPTIMISM = 0.34
+PATIENCE = 0.5
 
 SETTLED = 500  # successes per item, at which a slot starts to recheck its losers
 
@@ -20,31 +20,26 @@ def textbook_scores(successes: Floats, trials: Floats, worth: Floats) -> BetaSco
 
 
 def default_scores(
-    prior: Prior,
-    successes: Floats,
-    trials: Floats,
-    traffic: float,
-    pending: Floats | None = None,
-    worth: Floats | None = None,
+    prior: Prior, successes: Floats, trials: Floats, traffic: float, pending: Floats | None = None
 ) -> LogisticScores:
-    """The posterior, narrowed, and shifted up the more the smaller the item's share of `traffic`.
+    """The posterior, narrowed, and shifted up for items that have been tried little.
 
     Narrowing spends less on items that are probably worse. Alone it would now and then bury the
-    best item after an unlucky start; the shift keeps growing until that item is tried again.
-    `pending` are impressions whose outcomes are not due yet, and are no part of `trials`.
+    best item after an unlucky start. The prior's hope prevents most of that, and a shift that
+    grows with the slot's `traffic` the rest.
+
+    `pending` impressions are no part of `trials`. They use up hope as if they had gone as expected:
+    doubt that they will settle is a reason to wait, not to show more.
     """
     rate, weight = prior.updated(successes, trials)
+    tried = weight if pending is None else weight + pending
+    rate = rate + (prior.hope - prior.rate) * prior.trials / tried
     doubt = ((1 - rate) / (4 * weight)) ** 0.5
-    centre, doubt_left = rate**0.5, doubt
+    shift = OPTIMISM * np.log1p(traffic / tried) ** 0.5
     if pending is not None:
-        # Doubt that the pending impressions will settle is a reason to wait, not to show more.
-        doubt_left = doubt * (weight / (weight + pending)) ** 0.5
-        centre = centre - PATIENCE * (doubt - doubt_left)
-        weight = weight + pending
-    centre = centre + OPTIMISM * doubt_left * np.log1p(traffic / weight) ** 0.5
-    if worth is None:
-        return LogisticScores(centre, NOISE * doubt)
-    return LogisticScores(centre * worth**0.5, NOISE * doubt * worth**0.5)
+        doubt_left = (weight / tried) ** 0.5
+        shift = shift * doubt_left - PATIENCE * (1 - doubt_left)
+    return LogisticScores(rate**0.5 + shift * doubt, NOISE * doubt)
 
 
 def recheck_share(recheck: float, successes: Floats) -> Floats:

@@ -35,6 +35,10 @@ class LogisticScores(NamedTuple):
     def take(self, items: Indices) -> "LogisticScores":
         return LogisticScores(self.centre[items], self.scale[items])
 
+    def weighted(self, worth: Floats) -> "LogisticScores":
+        root = np.sqrt(worth)
+        return LogisticScores(self.centre * root, self.scale * root)
+
     def draw(self, rows: int, rng: np.random.Generator) -> Floats:
         draws = logistic_noise((rows, *self.centre.shape), rng)
         draws *= self.scale
@@ -43,7 +47,8 @@ class LogisticScores(NamedTuple):
 
     def exceed(self, levels: Floats) -> Floats:
         deviations = (levels - self.centre[:, None]) / self.scale[:, None]
-        return 1 / (1 + np.exp(np.minimum(deviations, 700)))
+        chances: Floats = 1 / (1 + np.exp(np.minimum(deviations, 700)))
+        return chances
 
 
 def logistic_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
