@@ -27,8 +27,8 @@ class Batch(NamedTuple):
     lead: Tensor  # [I] 1 if the item did better than its competitor, -1 if worse, 0 without one
     trials: Tensor  # [I, RATES]
     successes: Tensor  # [I, RATES]
-    valued: Tensor  # [I] whether `next_value` is known
-    next_value: Tensor  # [I] the target network's best Q at the next list; 0 without one
+    valued: Tensor  # [I] whether to learn from `next_value`
+    next_value: Tensor  # [I] the target network's best value at the next list; 0 without one
 
 
 class Batches:
@@ -58,15 +58,16 @@ class Batches:
         feedback = all_steps.feedback[pair].astype(np.int64)
         sequel = all_steps.sequel[steps]
 
-        share = VALUED_SHARE if target.is_factored else 1
-        valued = (sequel != OPEN) & (self._rng.random(len(steps)) < share)
+        valued = sequel != OPEN
+        if target.is_factored:  # it learns whether a visit goes on apart from what that is worth
+            valued = (sequel == GOES_ON) & (self._rng.random(len(steps)) < VALUED_SHARE)
         goes_on = valued & (sequel == GOES_ON)
         next_value = torch.zeros(len(steps), device=self._device)
         if goes_on.any() and target.hyperparameters.discount:
             # The best of a sample stands in for the best of the catalogue, whatever its size.
             pool = self._rng.choice(self._clicked_items, size=POOL_SIZE)
-            q = self.q_values(steps[goes_on] + 1, pool, target)
-            next_value[self._tensor(goes_on)] = q.amax(1)
+            outputs = self.outputs(steps[goes_on] + 1, pool, target)
+            next_value[self._tensor(goes_on)] = target.best_value(outputs)
         return Batch(
             history=self._items(all_steps.state[steps], dropout),
             owner=self._tensor(owner),
@@ -81,8 +82,8 @@ class Batches:
         )
 
     @torch.no_grad()
-    def q_values(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
-        """Q at these steps, [B, 1 + K]: of the item that led each, and of the K in `pool`."""
+    def outputs(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
+        """At these steps, for the item that led each and the K in `pool`: [B, 1 + K, OUTPUTS]."""
         replay = self._replay
         states = network.encode_states(self._items(replay.steps.state[steps]))
         top = replay.steps.item[replay.first[steps]][:, None]
@@ -90,7 +91,7 @@ class Batches:
             network.encode_candidates(self._items(items), self._tensor(replay.rates.of_item[items]))
             for items in (top, pool[None])
         )
-        return torch.cat([network.score(states, each) for each in candidates], dim=1)
+        return torch.cat([network(states, each) for each in candidates], dim=1)
 
     def _items(self, numbers: Ints, dropout: float = 0.0) -> Items:
         item_rows = self._item_rows[numbers]

@@ -105,7 +105,7 @@ class Learner:
 
         probed = self._rng.integers(len(steps.ts), size=PROBE_STEPS)
         pool = np.unique(self._rng.choice(steps.item, size=PROBE_ITEMS))
-        q = batches.q_values(probed, pool, self._target)
+        q = self._target.q(batches.outputs(probed, pool, self._target))
         embedded = np.count_nonzero(replay.shown[pool] >= MIN_IMPRESSIONS)
         flaw = flaw_of(self._target, q, items_differ=bool(embedded > 1))
         self._keep_or_undo(flaw)
@@ -166,8 +166,9 @@ class Learner:
         for network in (self._online, self._target):
             network.items.weight.data[items] = 0
             network.categories.weight.data[categories] = 0
+            network.expect_lists_of(float(replay.steps.size.mean()))
             if not header.updates:
-                network.expect(torch.from_numpy(rates.overall))
+                network.expect_rates(torch.from_numpy(rates.overall))
         return Batches(
             replay,
             rows_by_number(header.item_rows, header.items),
@@ -178,8 +179,8 @@ class Learner:
 
     def _batch_size(self, steps: Steps) -> int:
         """In lists. Those of many items teach more each, though not in proportion."""
-        largest = self._hyperparameters.batch_size / math.sqrt(steps.size.mean())
-        return math.ceil(min(largest, max(SMALLEST_BATCH, len(steps.ts) / UPDATES_PER_PASS)))
+        size = max(SMALLEST_BATCH, len(steps.item) / UPDATES_PER_PASS)
+        return math.ceil(min(size, self._hyperparameters.batch_size) / math.sqrt(steps.size.mean()))
 
     def _sample(self, steps: Steps, fresh: Ints, size: int) -> Ints:
         recent = self._rng.choice(fresh, size=round(size * FRESH_SHARE) if len(fresh) else 0)

@@ -16,7 +16,7 @@ def loss_of(network: Network, batch: Batch) -> Tensor:
     outputs = network(states, network.encode_candidates(batch.items, batch.rates))
     q, competitor_q = network.q(outputs).unbind(1)  # [I] each
     if network.is_factored:
-        error = _factored_error(outputs[:, 0], batch, network.highest_q)
+        error = _factored_error(outputs[:, 0], batch, network.highest_value)
     else:
         error = _squared_error(q, batch, h)
     return (error + h.pairwise_weight * pairwise_term(q - competitor_q, batch.lead, h)).mean()
@@ -35,15 +35,15 @@ def _squared_error(q: Tensor, batch: Batch, h: Hyperparameters) -> Tensor:
     return batch.valued * (q - target).square()
 
 
-def _factored_error(outputs: Tensor, batch: Batch, highest_q: float) -> Tensor:
+def _factored_error(outputs: Tensor, batch: Batch, highest_value: float) -> Tensor:
     """The same Bellman target, with each factor fitted to the impressions that bear on it."""
-    stayed = batch.successes[:, [STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]] * batch.valued[:, None]
-    value = (batch.next_value / highest_q).clamp(0, 1)[:, None].expand_as(stayed)
+    valued = batch.trials[:, [STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]] * batch.valued[:, None]
+    value = (batch.next_value / highest_value).clamp(0, 1)[:, None].expand_as(valued)
     # Dividing by the usual value makes this part count as much where clicks are rare.
     usual_value = value.mean().clamp(min=1e-4)
     return binary_cross_entropy_with_logits(
         outputs,
         target=torch.cat([batch.successes, value], dim=1),
-        weight=torch.cat([batch.trials, stayed / usual_value], dim=1),
+        weight=torch.cat([batch.trials, valued / usual_value], dim=1),
         reduction="none",
     ).sum(1)

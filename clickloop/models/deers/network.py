@@ -24,6 +24,7 @@ VALUE_AFTER_CLICK, VALUE_AFTER_SKIP = RATES, RATES + 1
 OUTPUTS = RATES + 2
 RECENCIES = (1.0, 0.7, 0.0)  # a match in a history is weighed evenly, by recency, and last only
 MATCHES = 2 * len(RECENCIES) + 1
+MATCH_GAIN = 4.0  # a repeat is rare but telling: this speeds up learning what it tells
 
 
 class Items(NamedTuple):
@@ -64,13 +65,16 @@ class Network(nn.Module):
 
     recency: Tensor
     reach: Tensor
-    sees_item: Tensor
+    list_size: Tensor
+    item_say: Tensor
+    rates_say: Tensor
+    state_say: Tensor
 
     def __init__(self, hyperparameters: Hyperparameters) -> None:
         super().__init__()
         self.hyperparameters = h = hyperparameters
         self.is_factored = h.network == "factored"
-        self.highest_q = max(h.click_reward, h.order_reward) / (1 - h.discount)
+        self.highest_value = max(h.click_reward, h.order_reward) / (1 - h.discount)
         embedding, hidden = h.embedding_size, h.hidden_size
 
         self.items = nn.Embedding(h.embedded_items + 1, embedding, padding_idx=0)
@@ -90,14 +94,41 @@ class Network(nn.Module):
 
         age = torch.arange(h.history_length - 1, -1, -1)
         recency = torch.tensor(RECENCIES) ** age[:, None]  # [N, recencies]
-        self.register_buffer("recency", recency / recency.sum(0).sqrt(), persistent=False)
+        self.register_buffer("recency", recency, persistent=False)
         # Which half of the first layer each sequence feeds: its own, or both.
         reach = torch.eye(2) if h.separate_layers else torch.ones(2, 2)
         self.register_buffer("reach", reach.repeat_interleave(hidden, 0), persistent=False)
-        # What follows a skip hardly depends on the item, so there the item would add only noise.
-        sees_item = torch.ones(OUTPUTS)
-        sees_item[[STAYS_AFTER_SKIP, VALUE_AFTER_SKIP]] = 0
-        self.register_buffer("sees_item", sees_item, persistent=False)
+        self.expect_lists_of(1.0)
+
+    @property
+    def highest_q(self) -> float:
+        return self.highest_value * float(self.list_size)
+
+    def expect_lists_of(self, size: float) -> None:
+        """Set the usual number of items in a list.
+
+        One item can end a visit, and so forfeit the reward of whole lists: Q weighs the future by
+        `size`. That would multiply noise too, so each source's say in the future shrinks to match.
+        Only an item's counted rates keep their full say, since they are shrunk by their evidence.
+        """
+        size = size if self.is_factored else 1.0
+        after_click = [STAYS_AFTER_CLICK, VALUE_AFTER_CLICK]
+        after_skip = [STAYS_AFTER_SKIP, VALUE_AFTER_SKIP]
+        say = torch.ones(OUTPUTS)
+        say[after_click + after_skip] = 1 / size
+        rates_say = torch.maximum(torch.eye(RATES, OUTPUTS), say)
+        # What follows a skip is the state's doing; what follows a click departs from that.
+        item_say = say.clone()
+        item_say[after_skip] = 0
+        state_say = torch.diag(item_say)
+        state_say[after_skip, after_skip] = state_say[after_skip, after_click] = 1
+        for name, value in {
+            "list_size": torch.tensor([size]),
+            "item_say": item_say,
+            "rates_say": rates_say,
+            "state_say": state_say,
+        }.items():
+            self.register_buffer(name, value.to(self.prior.device))
 
     @torch.no_grad()
     def initialise(self, generator: torch.Generator) -> None:
@@ -115,14 +146,14 @@ class Network(nn.Module):
         self.state_head.get_parameter("2.weight").zero_()
 
     @torch.no_grad()
-    def expect(self, rates: Tensor) -> None:
+    def expect_rates(self, rates: Tensor) -> None:
         """Centre the outputs on a slot's log odds, [RATES], and on the value that they imply."""
         h = self.hyperparameters
         click, order, stay_after_click, stay_after_skip = rates.sigmoid()
         reward = click * (h.click_reward + order * (h.order_reward - h.click_reward))
         value = reward / (1 - h.discount * torch.lerp(stay_after_skip, stay_after_click, click))
         self.prior[:RATES] = rates
-        self.prior[RATES:] = torch.logit(value / self.highest_q, eps=1e-6)
+        self.prior[RATES:] = torch.logit(value / self.highest_value, eps=1e-6)
 
     def encode_states(self, history: Items) -> States:
         """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left."""
@@ -138,7 +169,7 @@ class Network(nn.Module):
         )
         # An absent category must match nothing, not even another absent one.
         category = history.category.masked_fill(history.category == 0, -1)
-        baseline = self.prior + self.state_head(summary)
+        baseline = self.prior + self.state_head(summary) @ self.state_say
         return States(history.identity, category, taste, first_layer, baseline)
 
     def encode_candidates(self, items: Items, rates: Tensor) -> Candidates:
@@ -146,7 +177,7 @@ class Network(nn.Module):
         rates = rates * self.is_factored
         embedding = self._embed(items)
         first_layer = self.from_item(torch.cat([embedding, rates], dim=-1))
-        baseline = rates @ self.trust_in_rates
+        baseline = rates @ (self.trust_in_rates * self.rates_say)
         return Candidates(items.identity, items.category, embedding, first_layer, baseline)
 
     def forward(self, states: States, candidates: Candidates) -> Tensor:
@@ -156,25 +187,34 @@ class Network(nn.Module):
             return self._joint_layers(first_layer)
         matches = self._matches(states, candidates)
         first_layer += nn.functional.linear(matches, self._separated(self.from_matches))
-        advantage = self._joint_layers(first_layer) + self.match_head(matches)
+        advantage = self._joint_layers(first_layer) + MATCH_GAIN * self.match_head(matches)
         baseline = states.baseline[:, None] + candidates.baseline
-        return torch.addcmul(baseline, advantage, self.sees_item)
+        return torch.addcmul(baseline, advantage, self.item_say)
 
     def q(self, outputs: Tensor) -> Tensor:
         """The expected reward of this impression and, discounted, of the rest of the visit."""
-        if not self.is_factored:
-            return outputs[..., 0]
-        h = self.hyperparameters
-        chance = outputs.sigmoid().unbind(-1)
-        future = h.discount * self.highest_q
-        reward = h.click_reward + chance[ORDERS] * (h.order_reward - h.click_reward)
-        if_clicked = reward + future * chance[STAYS_AFTER_CLICK] * chance[VALUE_AFTER_CLICK]
-        if_skipped = future * chance[STAYS_AFTER_SKIP] * chance[VALUE_AFTER_SKIP]
-        return torch.lerp(if_skipped, if_clicked, chance[CLICKS])
+        reward, future = self._reward_and_future(outputs)
+        return torch.addcmul(reward, future, self.list_size)
+
+    def best_value(self, outputs: Tensor) -> Tensor:
+        """Each state's value under its best candidate, for one place in the list: [B]."""
+        reward, future = self._reward_and_future(outputs)
+        return (reward + future).gather(1, self.q(outputs).argmax(1, keepdim=True))[:, 0]
 
     def score(self, states: States, candidates: Candidates) -> Tensor:
         """Q for every pair, [B, K]."""
         return self.q(self(states, candidates))
+
+    def _reward_and_future(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
+        if not self.is_factored:  # one output stands for both
+            return outputs[..., 0], outputs.new_zeros(())
+        h = self.hyperparameters
+        chance = outputs.sigmoid().unbind(-1)
+        reward = h.click_reward + chance[ORDERS] * (h.order_reward - h.click_reward)
+        if_clicked = chance[STAYS_AFTER_CLICK] * chance[VALUE_AFTER_CLICK]
+        if_skipped = chance[STAYS_AFTER_SKIP] * chance[VALUE_AFTER_SKIP]
+        future = torch.lerp(if_skipped, if_clicked, chance[CLICKS])
+        return chance[CLICKS] * reward, future * (h.discount * self.highest_value)
 
     def _embed(self, items: Items) -> Tensor:
         """An item is its category plus what sets it apart, so a new one starts in its category."""
@@ -194,7 +234,7 @@ class Network(nn.Module):
 
         def weighed(history: Tensor, candidate: Tensor) -> Tensor:
             same = history[:, None] == candidate[:, :, None, None]  # [B, K, 2, N]
-            return same.float() @ self.recency
+            return (same.float() @ self.recency).log1p_()
 
         likeness = candidates.embedding @ states.taste.mT  # [B, K, 2]
         same_item = weighed(states.identity, candidates.identity)

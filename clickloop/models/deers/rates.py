@@ -5,12 +5,13 @@ from typing import NamedTuple
 import numpy as np
 
 from clickloop.models.deers.arrays import Flags, Floats, Ints, starts_of_runs
-from clickloop.models.deers.steps import GOES_ON, OPEN, ORDER, SKIP
+from clickloop.models.deers.steps import GOES_ON, OPEN, ORDER, SKIP, Steps
 
 # The chance of a click, of an order after it, and that the visit goes on after a click or a skip.
 CLICKS, ORDERS, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP = range(RATES := 4)
 
 WEAKEST_PRIOR, STRONGEST_PRIOR = 2.0, 10_000.0  # in trials
+BLAME_ROUNDS = 10
 
 
 class Rates(NamedTuple):
@@ -24,14 +25,38 @@ class Rates(NamedTuple):
     new_click_doubt: float  # the same, for an item never shown
 
 
-def trials_and_successes(feedback: Ints, sequel: Ints) -> tuple[Flags, Flags]:
+def trials_and_successes(steps: Steps) -> tuple[Flags, Floats]:
     """Which rates each impression bears on, and how: both [I, RATES]."""
-    clicked, settled, stays = feedback != SKIP, sequel != OPEN, sequel == GOES_ON
-    trials = np.stack([np.ones_like(clicked), clicked, clicked & settled, ~clicked & settled], 1)
-    return trials, trials & np.stack([clicked, feedback == ORDER, stays, stays], 1)
+    step = np.repeat(np.arange(len(steps.ts)), steps.size)
+    clicked, sequel = steps.feedback != SKIP, steps.sequel[step]
+    settled, stays = sequel != OPEN, sequel == GOES_ON
+    # A skip tells what follows skips only if nothing beside it was clicked.
+    list_was_skipped = np.bincount(step, clicked)[step] == 0
+    judged = clicked & settled
+    trials = np.stack([np.ones_like(clicked), clicked, judged, list_was_skipped & settled], 1)
+    successes = trials & np.stack([clicked, steps.feedback == ORDER, stays, stays], 1)
+    shares = successes.astype(np.float32)
+    shares[judged, STAYS_AFTER_CLICK] = 1 - _blame(steps.item[judged], step[judged], ~stays[judged])
+    return trials, shares
 
 
-def count_rates(item: Ints, category_of: Ints, ts: Ints, trials: Flags, successes: Flags) -> Rates:
+def _blame(item: Ints, step: Ints, ended: Flags) -> Floats:
+    """For each click, the chance that it ended the visit, if any click of a list alone can.
+
+    Expectation maximisation of a noisy OR. Without it, bait would taint its neighbours.
+    """
+    blame = ended.astype(np.float64)
+    if not ended.any() or np.diff(step).all():
+        return blame
+    clicks = np.bincount(item)
+    for _ in range(BLAME_ROUNDS):
+        ends = (np.bincount(item, blame) + WEAKEST_PRIOR * blame.mean()) / (clicks + WEAKEST_PRIOR)
+        own = np.clip(ends[item], 1e-6, 1 - 1e-6)
+        blame = ended * own / -np.expm1(np.bincount(step, np.log1p(-own))[step])
+    return np.minimum(blame, 1)
+
+
+def count_rates(item: Ints, category_of: Ints, ts: Ints, trials: Flags, successes: Floats) -> Rates:
     """Shrink each item's rates towards its category's, and those towards the slot's."""
     overall = (successes.sum(0) + 0.5) / (trials.sum(0) + 1)
     by_time = np.argsort(ts, kind="stable")
@@ -65,11 +90,11 @@ def count_rates(item: Ints, category_of: Ints, ts: Ints, trials: Flags, successe
 class _Tally:
     """Counts by key: in total, and as they stood just before each impression."""
 
-    def __init__(self, key: Ints, keys: int, by_time: Ints, ts: Ints, counts: Flags) -> None:
+    def __init__(self, key: Ints, keys: int, by_time: Ints, ts: Ints, counts: Floats) -> None:
         order = by_time[np.argsort(key[by_time], kind="stable")]
         key = key[order]
-        running = np.zeros((len(key) + 1, counts.shape[1]), dtype=np.int32)
-        np.cumsum(counts[order], axis=0, out=running[1:])
+        running = np.zeros((len(key) + 1, counts.shape[1]))
+        np.cumsum(counts[order], axis=0, dtype=np.float64, out=running[1:])
         bounds = np.searchsorted(key, np.arange(keys + 1))
         self.total = np.diff(running[bounds], axis=0).astype(np.float32)
         self.earlier = np.empty(counts.shape, dtype=np.float32)

@@ -99,13 +99,11 @@ class Replay:
         self.first = np.cumsum(steps.size) - steps.size  # [S] each step's first impression
 
         is_last = steps.sequel != GOES_ON
-        visit, ts, sequel = (
-            np.repeat(column, steps.size)
-            for column in (np.cumsum(is_last) - is_last, steps.ts, steps.sequel)
-        )
+        visit = np.repeat(np.cumsum(is_last) - is_last, steps.size)
+        ts = np.repeat(steps.ts, steps.size)
         category = self.category_of[steps.item]
         self.competitor = competitors(visit, category, steps.feedback, ts, steps.item)
-        self.trials, self.successes = trials_and_successes(steps.feedback, sequel)
+        self.trials, self.successes = trials_and_successes(steps)
         self.rates = count_rates(steps.item, self.category_of, ts, self.trials, self.successes)
 
     def impressions_of(self, steps: Ints) -> tuple[Ints, Ints]:
