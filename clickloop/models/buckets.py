@@ -20,8 +20,9 @@ class Tier(NamedTuple):
         return range(last - self.kept + 1, last + 1)
 
 
-# Every impression is counted once in each tier.
-TIERS = (Tier("minute", MINUTE, 120), Tier("hour", HOUR, 8 * 24))
+MINUTES = Tier("minute", MINUTE, 120)
+HOURS = Tier("hour", HOUR, 8 * 24)
+TIERS = (MINUTES, HOURS)  # every impression is counted once in each
 
 
 def delay_bin(delay: int) -> int:

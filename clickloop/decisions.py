@@ -1,0 +1,40 @@
+"""A decision is one answer of the API. Its id tells which source made it."""
+
+import secrets
+from typing import get_args
+
+from msgspec import Struct
+
+from clickloop.models.buckets import Source
+
+SOURCES: tuple[Source, ...] = get_args(Source)
+_PREFIXES = {source: f"cl{source[0]}-" for source in SOURCES}
+_BY_PREFIX = {prefix: source for source, prefix in _PREFIXES.items()}
+
+
+class Recommended(Struct, gc=False):
+    item: str
+    score: float
+    propensity: float  # the chance of this item at this position
+
+
+class Decision(Struct, gc=False):
+    """The answer to a request, and the record of it on the decisions topic."""
+
+    decision: str
+    source: Source
+    degraded: bool
+    known_user: bool
+    model: int | None
+    items: list[Recommended]
+    slot: str
+    user: str
+
+
+def new_decision_id(source: Source) -> str:
+    return _PREFIXES[source] + secrets.token_urlsafe(12)
+
+
+def source_of(decision: str | None) -> Source | None:
+    """None for a list that clickloop did not choose."""
+    return _BY_PREFIX.get(decision[:4]) if decision else None

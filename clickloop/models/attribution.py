@@ -1,0 +1,187 @@
+"""Join one user's new events with their open ones, and say what changed.
+
+This is the only place where events become successes, failures, clicks and skips. Both workers
+and the offline tools go through `attribute`.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from clickloop.events import DEFAULT_SLOT, Event
+from clickloop.models.history import Feedback, Showing
+from clickloop.models.ledger import NEVER, Ledger, Outcome, blank, open_until
+from clickloop.models.matching import EARLY, rematch
+from clickloop.models.rulebook import Rulebook
+from clickloop.settings import Limits
+
+
+class Changes(Struct, gc=False):
+    """What `attribute` did to one ledger. Showings with `shown` false only enter histories."""
+
+    ledger: Ledger  # as it is now
+    added: list[Showing] = []  # each item is a skip until amended, below or in a later call
+    amended: list[tuple[Showing, dict[int, Feedback]]] = []  # with the feedback that it had
+    closed: list[Showing] = []  # final, and gone from the ledger
+    unmatched: list[str] = []  # a reason for each outcome that closed without credit
+    duplicates: list[Event] = []
+    over_limit: list[Event] = []
+
+
+def attribute(
+    ledger: Ledger,
+    events: Iterable[Event],
+    rulebook: Rulebook,
+    limits: Limits,
+    horizon: int = 0,
+    erased_at: int = 0,
+) -> Changes:
+    """Add one user's stamped events to their ledger, in any order and any batches.
+
+    `horizon` is an arrival time before which no event is still to come; what cannot change any
+    more is closed. Events that arrived by `erased_at` are forgotten once a later one comes.
+    """
+    join = _Join(ledger, rulebook, limits, horizon)
+    for event in events:
+        if 0 < erased_at < event.arrived:
+            join.forget(erased_at)
+            erased_at = 0
+        join.add(event)
+    join.credit()
+    return join.changes
+
+
+def remember_keys(ledger: Ledger, events: Iterable[Event], rulebook: Rulebook) -> None:
+    """Note erased events without their content, so that a repeat is still a repeat."""
+    known = ledger.keys()
+    for event in events:
+        if event.key not in known:
+            known.add(event.key)
+            ledger.showings.append(blank(event.key, event.arrived))
+            ledger.due = min(ledger.due, open_until(ledger.showings[-1], rulebook))
+
+
+class _Join:
+    def __init__(self, ledger: Ledger, rulebook: Rulebook, limits: Limits, horizon: int) -> None:
+        self.changes = Changes(ledger)
+        self._ledger = ledger
+        self._rulebook = rulebook
+        self._limits = limits
+        self._horizon = horizon
+        self._earliest = NEVER  # event time of what was added and is not yet credited
+        self._keys: set[int] = set()
+        self._impressions = 0
+        if ledger:
+            self._close(horizon)
+
+    def add(self, event: Event) -> None:
+        ledger = self._ledger
+        if ledger.due < event.arrived and (event.key in self._keys or self._is_full(event)):
+            # The horizon trails while a worker catches up, which must not change the verdict.
+            self.credit()
+            self._close(event.arrived)
+        if event.key in self._keys:
+            self.changes.duplicates.append(event)
+            return
+        if self._is_full(event):
+            self.changes.over_limit.append(event)
+            return
+
+        self._keys.add(event.key)
+        self._earliest = min(self._earliest, event.ts)
+        if event.type == "impression":
+            self._add_showing(event)
+        else:
+            self._add_outcomes(event)
+
+    def credit(self) -> None:
+        """Match again every open outcome that the added events can bear on."""
+        since, self._earliest = self._earliest - EARLY, NEVER
+        outcomes = [
+            outcome
+            for outcome in self._ledger.outcomes
+            if outcome.ts >= since and outcome.open_until(self._rulebook) >= self._horizon
+        ]
+        if not outcomes:
+            return
+        touched = {key for outcome in outcomes for key, _ in outcome.places}
+        stood_in = [outcome.stands_in for outcome in outcomes]
+        rematch(self._ledger, outcomes, self._rulebook)
+        for outcome, before in zip(outcomes, stood_in, strict=True):
+            touched.update(key for key, _ in outcome.places)
+            if outcome.stands_in != before:
+                self.changes.added.append(outcome.stand_in())
+        self._amend(touched)
+
+    def forget(self, until: int) -> None:
+        self.credit()
+        self._ledger.forget(until)
+
+    def _add_showing(self, event: Event) -> None:
+        slot = event.slot or DEFAULT_SLOT
+        edition = self._rulebook.edition_at(slot, event.arrived)
+        showing = Showing(
+            event.key,
+            event.ts,
+            slot,
+            event.items,
+            {},
+            event.decision,
+            event.position,
+            event.arrived,
+            edition,
+        )
+        self._impressions += len(event.items)
+        self._ledger.showings.append(showing)
+        self._ledger.due = min(self._ledger.due, open_until(showing, self._rulebook))
+        self.changes.added.append(showing)
+
+    def _add_outcomes(self, event: Event) -> None:
+        items: list[str | None] = [*dict.fromkeys(event.items)] or [None]
+        is_order = event.type == "order"
+        for index, item in enumerate(items):
+            key = event.key ^ index
+            outcome = Outcome(
+                key, event.ts, event.arrived, is_order, item, event.slot, event.decision
+            )
+            self._ledger.outcomes.append(outcome)
+        self._ledger.due = min(self._ledger.due, outcome.open_until(self._rulebook))
+
+    def _amend(self, keys: set[int]) -> None:
+        """Derive the feedback of those showings from the outcomes credited to them."""
+        feedback: dict[int, dict[int, Feedback]] = {key: {} for key in keys}
+        for outcome in self._ledger.outcomes:
+            for key, index in outcome.places:
+                if key in feedback:
+                    feedback[key][index] = _with(feedback[key].get(index), outcome)
+        noted = {id(showing) for showing, _ in self.changes.amended}
+        for showing in self._ledger.showings:
+            if showing.key in feedback and feedback[showing.key] != showing.feedback:
+                if id(showing) not in noted:
+                    self.changes.amended.append((showing, showing.feedback))
+                showing.feedback = feedback[showing.key]
+
+    def _close(self, horizon: int) -> None:
+        self._horizon = max(self._horizon, horizon)
+        if self._ledger.due < horizon:
+            closed = self._ledger.close(horizon, self._rulebook)
+            self.changes.closed += closed.showings
+            self.changes.closed += [each.stand_in() for each in closed.outcomes if each.stands_in]
+            self.changes.unmatched += [each.miss for each in closed.outcomes if each.miss]
+        self._keys = self._ledger.keys()
+        self._impressions = sum(len(showing.items) for showing in self._ledger.showings)
+
+    def _is_full(self, event: Event) -> bool:
+        held = len(self._ledger.showings) + len(self._ledger.outcomes)
+        return (
+            held >= self._limits.user_events
+            or self._impressions + len(event.items) > self._limits.user_impressions
+        )
+
+
+def _with(feedback: Feedback | None, outcome: Outcome) -> Feedback:
+    clicked_at = min(feedback.clicked_at, outcome.ts) if feedback else outcome.ts
+    ordered_at = feedback.ordered_at if feedback else None
+    if outcome.is_order:
+        ordered_at = min(ordered_at or NEVER, outcome.ts)
+    return Feedback(clicked_at, ordered_at)

@@ -1,0 +1,58 @@
+"""What the operator has said about items. The latest word on each field stands."""
+
+from collections import defaultdict
+from typing import TypeVar
+
+EVERY_SLOT = ""
+_Value = TypeVar("_Value", bool, str, float)
+
+
+class Catalogue:
+    def __init__(self) -> None:
+        self.version = 0  # counts the edits
+        # By slot, then by item: the version of the edit, and the value.
+        self._active: defaultdict[str, dict[str, tuple[int, bool]]] = defaultdict(dict)
+        self._categories: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
+        self._values: defaultdict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
+
+    def add(self, slot: str, item: str, active: bool | None) -> None:
+        """List the item. With None, a new item is active and a retired one stays retired."""
+        self.version += 1
+        if active is None:
+            self._active[slot].setdefault(item, (0, True))
+        else:
+            self._active[slot][item] = (self.version, active)
+
+    def categorise(self, slot: str, item: str, category: str) -> None:
+        self.version += 1
+        self._categories[slot][item] = (self.version, category)
+
+    def price(self, slot: str, item: str, value: float) -> None:
+        self.version += 1
+        self._values[slot][item] = (self.version, value)
+
+    def slots(self) -> set[str]:
+        return {*self._active, *self._categories, *self._values} - {EVERY_SLOT}
+
+    def items(self, slot: str) -> set[str]:
+        """Those that edits of this very slot have named."""
+        fields = self._active, self._categories, self._values
+        return {item for field in fields for item in field.get(slot, ())}
+
+    def active(self, slot: str) -> dict[str, bool]:
+        """Each item listed in the slot, and whether it may be served."""
+        return _latest(self._active.get(EVERY_SLOT, {}), self._active.get(slot, {}))
+
+    def categories(self, slot: str) -> dict[str, str]:
+        named = _latest(self._categories.get(EVERY_SLOT, {}), self._categories.get(slot, {}))
+        return {item: category for item, category in named.items() if category}
+
+    def values(self, slot: str) -> dict[str, float]:
+        return _latest(self._values.get(EVERY_SLOT, {}), self._values.get(slot, {}))
+
+
+def _latest(
+    shared: dict[str, tuple[int, _Value]], own: dict[str, tuple[int, _Value]]
+) -> dict[str, _Value]:
+    edits = shared | {item: max(edit, shared.get(item, edit)) for item, edit in own.items()}
+    return {item: value for item, (_, value) in edits.items()}

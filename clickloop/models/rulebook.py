@@ -1,0 +1,68 @@
+"""Which attribution rules govern an impression: those in force when it arrived."""
+
+from functools import lru_cache
+
+from msgspec import Struct
+from xxhash import xxh32_hexdigest
+
+from clickloop.clock import Duration
+from clickloop.settings import Rules, Settings
+
+_DEFAULT_RULES = Rules()
+
+
+class Edition(Struct, frozen=True):
+    """The attribution settings of every slot. Slots that it does not name have the defaults."""
+
+    lateness: Duration
+    slots: dict[str, Rules]
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Edition":
+        rules = {name: slot.rules for name, slot in settings.slots.items()}
+        return cls(settings.lateness, {n: r for n, r in rules.items() if r != _DEFAULT_RULES})
+
+
+class Rulebook:
+    """Numbered editions, each in force from an arrival time. The first has always been."""
+
+    def __init__(self, first: Edition, number: int = 0) -> None:
+        self._editions: dict[int, Edition] = {}
+        self._starts: list[tuple[int, int]] = []
+        self._backdated: dict[str, int] = {}
+        self.longest_window = self.longest_order_window = 0
+        self.add(first, number, start=0)
+
+    def add(self, edition: Edition, number: int, start: int) -> None:
+        self._editions[number] = self.current = edition
+        self._starts.insert(0, (start, number))
+        self.current_number = number
+        self.lateness = edition.lateness
+        for rules in (_DEFAULT_RULES, *edition.slots.values()):
+            self.longest_window = max(self.longest_window, rules.window)
+            self.longest_order_window = max(self.longest_order_window, rules.order_window)
+
+    def backdate(self, slot: str, number: int) -> None:
+        """Let edition `number` govern the slot's earlier impressions too, for a rebuild."""
+        self._backdated[slot] = number
+
+    def edition_at(self, slot: str, arrived: int) -> int:
+        for start, number in self._starts:
+            if start <= arrived:
+                return max(number, self._backdated.get(slot, 0))
+        raise AssertionError("the first edition starts at 0")
+
+    def rules(self, slot: str, edition: int | None = None) -> Rules:
+        """The slot's rules in that edition, or in the current one."""
+        book = self.current if edition is None else self._editions.get(edition, self.current)
+        return book.slots.get(slot, _DEFAULT_RULES)
+
+
+@lru_cache(maxsize=1_024)
+def meaning(rules: Rules) -> str:
+    """What a success is under these rules. Each meaning has counts of its own."""
+    if rules.success == "click" or rules.credit == "item":
+        return rules.success
+    if not rules.order_items:
+        return "any-order"
+    return f"order-of-{xxh32_hexdigest(repr(sorted(rules.order_items)).encode())}"
