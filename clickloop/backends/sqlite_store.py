@@ -1,0 +1,126 @@
+"""The store in a SQLite file."""
+
+import sqlite3
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from clickloop.backends.sqlite import Database
+from clickloop.backends.store import Address, Fields, Head, Superseded, Write, new_revision
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS heads (shard TEXT PRIMARY KEY, revision BLOB, state BLOB);
+CREATE TABLE IF NOT EXISTS cells (tbl TEXT, field BLOB, value, turn INTEGER, bytes INTEGER);
+CREATE UNIQUE INDEX IF NOT EXISTS by_field ON cells (tbl, field);
+CREATE INDEX IF NOT EXISTS by_turn ON cells (tbl, turn, field, bytes) WHERE turn;
+"""
+_UPSERT = "INSERT INTO cells VALUES (?, ?, ?, ?, ?) ON CONFLICT (tbl, field) DO UPDATE SET "
+_SELECT = "SELECT field, CAST(value AS BLOB) FROM cells WHERE tbl = ?"
+_CHUNK = 500
+
+
+class SqliteStore:
+    def __init__(self, path: Path) -> None:
+        # A power cut may take the last commits, but whole: the workers then read them again.
+        self._database = Database(path, _SCHEMA, synchronous="NORMAL")
+
+    def heads(self, shards: Sequence[str]) -> list[Head]:
+        with self._database.transaction() as database:
+            return [_head(database, shard) for shard in shards]
+
+    def commit(self, shard: str, revision: bytes, state: bytes, write: Write) -> bytes:
+        successor = new_revision()
+        with self._database.transaction(writing=True) as database:
+            if _head(database, shard).revision != revision:
+                raise Superseded(shard)
+            database.execute("REPLACE INTO heads VALUES (?, ?, ?)", (shard, successor, state))
+            _apply(database, shard, write)
+        return successor
+
+    def get(
+        self, shard: str, wanted: Mapping[str, Sequence[bytes]]
+    ) -> dict[str, list[bytes | None]]:
+        values = {}
+        with self._database.transaction() as database:
+            for table, fields in wanted.items():
+                found: Fields = {}
+                for start in range(0, len(fields), _CHUNK):
+                    chunk = fields[start : start + _CHUNK]
+                    query = f"{_SELECT} AND field IN ({','.join('?' * len(chunk))})"
+                    found.update(database.execute(query, (_name(shard, table), *chunk)))
+                values[table] = [found.get(field) for field in fields]
+        return values
+
+    def read(self, tables: Sequence[Address]) -> list[Fields]:
+        with self._database.transaction() as database:
+            return [dict(database.execute(_SELECT, (_name(*table),))) for table in tables]
+
+    def scan(self, shard: str, table: str, cursor: bytes, count: int) -> tuple[bytes, Fields]:
+        with self._database.transaction() as database:
+            query = f"{_SELECT} AND field > ? ORDER BY field LIMIT ?"
+            rows = database.execute(query, (_name(shard, table), cursor, count)).fetchall()
+        return rows[-1][0] if len(rows) == count else b"", dict(rows)
+
+    def sizes(self, tables: Sequence[Address]) -> list[int]:
+        with self._database.transaction() as database:
+            query = "SELECT count(*) FROM cells WHERE tbl = ?"
+            return [database.execute(query, (_name(*table),)).fetchone()[0] for table in tables]
+
+    def memory(self) -> tuple[int, int]:
+        with self._database.transaction() as database:
+            query = "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
+            return database.execute(query).fetchone()[0], 0
+
+    def close(self) -> None:
+        self._database.close()
+
+
+def _name(shard: str, table: str) -> str:
+    return f"{shard}:{table}"
+
+
+def _head(database: sqlite3.Connection, shard: str) -> Head:
+    row = database.execute("SELECT revision, state FROM heads WHERE shard = ?", (shard,)).fetchone()
+    return Head(*row) if row else Head(b"", b"")
+
+
+def _apply(database: sqlite3.Connection, shard: str, write: Write) -> None:
+    database.executemany(
+        "DELETE FROM cells WHERE tbl = ?", [(_name(shard, t),) for t in write.drop]
+    )
+    for table, fields in write.delete.items():
+        _delete(database, _name(shard, table), fields)
+    for table, values in write.put.items():
+        _put(database, _name(shard, table), values, write.caps.get(table))
+    for combined, tables in ("value + ?3", write.add), ("max(value, ?3)", write.at_least):
+        for table, numbers in tables.items():
+            name = _name(shard, table)
+            database.executemany(
+                f"{_UPSERT} value = {combined}",
+                [(name, field, number, None, None) for field, number in numbers.items()],
+            )
+
+
+def _delete(database: sqlite3.Connection, name: str, fields: Sequence[bytes]) -> None:
+    query = "DELETE FROM cells WHERE tbl = ? AND field = ?"
+    database.executemany(query, [(name, field) for field in fields])
+
+
+def _put(database: sqlite3.Connection, name: str, values: Fields, cap: int | None) -> None:
+    capped = "FROM cells INDEXED BY by_turn WHERE tbl = ? AND turn"
+    turn = None
+    if cap:
+        turn = (database.execute(f"SELECT max(turn) {capped}", (name,)).fetchone()[0] or 0) + 1
+    database.executemany(
+        f"{_UPSERT} value = ?3, turn = ?4, bytes = ?5",
+        [(name, field, value, turn, len(value)) for field, value in values.items()],
+    )
+    if cap:
+        excess = database.execute(f"SELECT total(bytes) {capped}", (name,)).fetchone()[0] - cap
+        oldest = database.execute(f"SELECT field, bytes {capped} ORDER BY turn, field", (name,))
+        evicted = []
+        while excess > 0:
+            field, size = oldest.fetchone()
+            evicted.append(field)
+            excess -= size
+        oldest.close()
+        _delete(database, name, evicted)
