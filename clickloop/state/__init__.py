@@ -1,0 +1,1 @@
+"""What lies in the log and the store, and how every role reads it."""

@@ -1,0 +1,147 @@
+"""The bandit worker: every slot's successes and failures, and the items seen in it."""
+
+from collections import defaultdict
+
+from clickloop.clock import MINUTE
+from clickloop.decisions import SOURCES
+from clickloop.events import DEFAULT_SLOT, Event
+from clickloop.models.attribution import Changes
+from clickloop.models.buckets import HOURS, TIERS, Source
+from clickloop.models.rulebook import meaning
+from clickloop.models.tally import Cohort, Tally, tally
+from clickloop.state import layout
+from clickloop.state.checkpoint import Checkpoint, SlotState
+from clickloop.state.deployment import Deployment
+from clickloop.state.layout import FAILURES, SUCCESSES, Series, Worker
+from clickloop.workers.role import Refuse, Turn
+
+
+class BanditRole:
+    name: Worker = "bandit"
+    keeps_histories = False
+
+    def __init__(self, deployment: Deployment) -> None:
+        self._deployment = deployment
+        self._settings = deployment.settings
+
+    def admit(self, turn: Turn, events: list[Event], refuse: Refuse) -> list[Event]:
+        """Refuse impressions in a slot too many, or of an item too many."""
+        by_slot: defaultdict[str, list[Event]] = defaultdict(list)
+        for event in events:
+            if event.type == "impression":
+                by_slot[event.slot or DEFAULT_SLOT].append(event)
+        refused: set[int] = set()
+        for slot in [slot for slot in by_slot if not self._has_room_for(turn.checkpoint, slot)]:
+            for event in by_slot.pop(slot):
+                refused.add(id(event))
+                refuse(event, f"more than {self._settings.limits.slots} slots without settings")
+
+        sizes = self._deployment.store.sizes([(turn.shard, layout.shown(s)) for s in by_slot])
+        for (slot, impressions), size in zip(by_slot.items(), sizes, strict=True):
+            for event in self._past_item_limit(turn, slot, impressions, size):
+                refused.add(id(event))
+                refuse(event, f"the slot has more than {self._settings.limits.items} items")
+            for event in impressions:
+                if event.categories and id(event) not in refused:
+                    known = turn.write.put[layout.categories(slot)]
+                    known |= {item.encode(): c.encode() for item, c in event.categories.items()}
+        return [event for event in events if id(event) not in refused] if refused else events
+
+    def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
+        control, rebuild = self._deployment.control, turn.checkpoint.rebuild
+        tallies = tally(changes.values(), control.rulebook, control.resets)
+        # Newest first, so that no bucket is written in the turn that drops it.
+        for cohort in sorted(tallies, key=lambda cohort: -cohort.minute):
+            if rebuild is None or cohort.slot in rebuild.slots:
+                rules = control.rulebook.rules(cohort.slot, cohort.edition)
+                _count(turn, Series(cohort.slot, meaning(rules)), cohort, tallies[cohort])
+
+    def clear(self, turn: Turn, slot: str) -> None:
+        drop = turn.write.drop
+        drop += layout.shown(slot), layout.categories(slot)
+        for name, newest in turn.checkpoint.slots.get(slot, SlotState()).newest.items():
+            series = Series(slot, name)
+            drop += series.counts, series.sources, series.delays, series.buckets
+            drop += (series.bucket(t.name, number) for t in TIERS for number in t.buckets(newest))
+
+    def user_tables(self, checkpoint: Checkpoint) -> list[str]:
+        return []
+
+    def _has_room_for(self, checkpoint: Checkpoint, slot: str) -> bool:
+        if slot not in checkpoint.slots:
+            configured = self._settings.slots
+            crowd = sum(each not in configured for each in checkpoint.slots)
+            if slot not in configured and crowd >= self._settings.limits.slots:
+                return False
+            checkpoint.slots[slot] = SlotState()
+        return True
+
+    def _past_item_limit(
+        self, turn: Turn, slot: str, impressions: list[Event], size: int
+    ) -> list[Event]:
+        room = self._settings.limits.items - size
+        if room >= sum(len(event.items) for event in impressions):
+            return []
+        items, table = list({i for event in impressions for i in event.items}), layout.shown(slot)
+        stored = self._deployment.store.get(turn.shard, {table: [i.encode() for i in items]})
+        known = {item for item, shown in zip(items, stored[table], strict=True) if shown}
+        past = []
+        for event in impressions:
+            new = set(event.items) - known
+            if new and len(new) > room:
+                past.append(event)
+            else:
+                known |= new
+                room -= len(new)
+        return past
+
+
+def _count(turn: Turn, series: Series, cohort: Cohort, counts: Tally) -> None:
+    write, start = turn.write, cohort.minute * MINUTE
+    newest = _advance(turn, series, start)
+    failures = counts.failures()
+    fields = {FAILURES + item.encode(): n for item, n in failures.items() if n}
+    fields |= {SUCCESSES + item.encode(): n for item, n in counts.successes.items() if n}
+
+    write.add[series.counts].update(fields)
+    for tier in TIERS:
+        if (number := start // tier.width) in tier.buckets(newest):
+            write.add[series.bucket(tier.name, number)].update(fields)
+            write.put[series.buckets][f"{tier.name}:{number}".encode()] = turn.token.encode()
+    if cohort.source and (hour := start // HOURS.width) in HOURS.buckets(newest):
+        totals = counts.successes.total(), failures.total()
+        write.add[series.sources].update(
+            dict(zip(_source_fields(cohort.source, hour), totals, strict=True))
+        )
+    if delays := {b"%d" % number: n for number, n in counts.delays.items() if n}:
+        write.add[series.delays].update(delays)
+    if counts.shown:
+        shown = write.at_least[layout.shown(series.slot)]
+        for item in set(counts.shown):
+            shown.setdefault(item.encode(), cohort.minute)
+
+
+def _advance(turn: Turn, series: Series, time: int) -> int:
+    """Note the series' newest impression time, and drop the buckets that it pushes out."""
+    state = turn.checkpoint.slots.setdefault(series.slot, SlotState())
+    state.token = turn.token
+    before = state.newest.setdefault(series.meaning, time)
+    if time <= before:
+        return before
+    state.newest[series.meaning] = time
+    for tier in TIERS:
+        kept = tier.buckets(time)
+        for number in tier.buckets(before):
+            if number >= kept.start:
+                break
+            turn.write.drop.append(series.bucket(tier.name, number))
+            turn.write.delete[series.buckets].append(f"{tier.name}:{number}".encode())
+            if tier is HOURS:
+                for source in SOURCES:
+                    turn.write.delete[series.sources] += _source_fields(source, number)
+    return time
+
+
+def _source_fields(source: Source, hour: int) -> tuple[bytes, bytes]:
+    where = f"{source}:{hour}".encode()
+    return SUCCESSES + where, FAILURES + where
