@@ -1,0 +1,238 @@
+"""The HTTP routes. Each docstring is that route's summary in the OpenAPI document."""
+
+import asyncio
+from collections.abc import Callable
+from functools import cache
+from importlib.resources import files
+from itertools import chain
+from typing import Annotated
+
+import msgspec
+import numpy as np
+from msgspec import Meta, Struct
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from clickloop import clock, limits, metrics
+from clickloop.api import schemas
+from clickloop.api.batcher import Batcher
+from clickloop.api.decision_log import DecisionLog
+from clickloop.api.gauges import StoredGauges
+from clickloop.api.guard import Refused
+from clickloop.api.http import Request, Response, Route, json
+from clickloop.api.openapi import openapi
+from clickloop.api.recommender import Recommender
+from clickloop.api.views import Views
+from clickloop.decisions import Decision
+from clickloop.errors import BadInput, Unavailable
+from clickloop.events import Message, decode_event, refuse_future
+from clickloop.health import Health
+from clickloop.models.catalogue import EVERY_SLOT
+from clickloop.state.deployment import Deployment
+from clickloop.state.edits import edit_items, erase_user
+from clickloop.state.histories import read_histories
+from clickloop.state.status import Status, read_status
+
+_decode_ask = msgspec.json.Decoder(schemas.Ask).decode
+_decode_edits = msgspec.json.Decoder(schemas.ItemEdits).decode
+_decode_one = msgspec.json.Decoder(msgspec.Raw).decode
+_decode_many = msgspec.json.Decoder(list[msgspec.Raw]).decode
+_PAGE = (files(__package__) / "page.html").read_bytes()
+_INLINE_BYTES = 20_000  # a larger batch of events is checked off the event loop
+
+Published = list[tuple[str, bytes]]
+
+
+class Page(Struct):
+    limit: Annotated[int, Meta(ge=0)] = 1_000
+    offset: Annotated[int, Meta(ge=0)] = 0
+
+
+class Adding(Struct):
+    add: bool = True
+
+
+class Routes:
+    def __init__(
+        self, deployment: Deployment, views: Views, decisions: DecisionLog, health: Health
+    ) -> None:
+        self._deployment = deployment
+        self._views = views
+        self._decisions = decisions
+        self._health = health
+        self._recommender = Recommender(deployment, views)
+        self._gauges = StoredGauges(deployment, views)
+        self._publisher = Batcher(self._publish, batch=2**21, backlog=4 * limits.BODY_BYTES)
+
+    def table(self) -> list[Route]:
+        events, edits, updated = Message | list[Message], schemas.ItemEdits, schemas.Updated
+        slot, user = "/v1/slots/{slot}", "users/{user}"
+        return [
+            Route("POST", "/v1/recommend", "client", self.recommend, Decision, schemas.Ask),
+            Route("POST", "/v1/events", "client", self.events, schemas.Receipt, events, status=202),
+            Route("PUT", f"{slot}/items", "admin", self.slot_items, updated, edits, Adding),
+            Route("PUT", "/v1/items", "admin", self.items, updated, edits, Adding),
+            Route("GET", slot, "monitor", self.slot, schemas.SlotCounts, query=Page),
+            Route("GET", f"{slot}/{user}", "admin", self.history, schemas.UserHistory),
+            Route("DELETE", f"/v1/{user}", "admin", self.erase, schemas.Erased),
+            Route("GET", "/v1/status", "monitor", self.status, Status),
+            Route("GET", "/metrics", "monitor", self.metrics),
+            Route("GET", "/healthz", "anyone", self.healthz),
+            Route("GET", "/readyz", "anyone", self.readyz),
+            Route("GET", "/openapi.json", "anyone", self.openapi),
+            Route("GET", "/", "anyone", self.page),
+        ]
+
+    async def recommend(self, request: Request) -> Response:
+        """Choose items for a user. Asking is not an impression."""
+        decision = await self._recommender.decide(request.json(_decode_ask))
+        response = json(decision)
+        self._decisions.add(decision.user, response.body)
+        slot = decision.slot if decision.slot in self._views else ""
+        _decision_counter(slot, decision.source, decision.degraded, decision.known_user)()
+        return response
+
+    async def events(self, request: Request) -> Response:
+        """Take one event or an array of them. The answer comes once the log has them."""
+        if len(request.body) <= _INLINE_BYTES:
+            accepted, rejected = _check_events(request)
+        else:
+            accepted, rejected = await asyncio.to_thread(_check_events, request)
+        if accepted:
+            await self._publisher.submit(accepted, len(request.body))
+        metrics.RECEIVED.labels("accepted").inc(len(accepted))
+        metrics.RECEIVED.labels("rejected").inc(len(rejected))
+        return json(schemas.Receipt(len(accepted), rejected), 202)
+
+    async def slot_items(self, request: Request) -> Response:
+        """Add or update items in one slot."""
+        return await asyncio.to_thread(self._edit_items, request.path["slot"], request)
+
+    async def items(self, request: Request) -> Response:
+        """Add or update items in every slot."""
+        return await asyncio.to_thread(self._edit_items, EVERY_SLOT, request)
+
+    async def slot(self, request: Request) -> Response:
+        """A slot's exact counts, read afresh."""
+        return await asyncio.to_thread(self._counts, request.path["slot"], request.query(Page))
+
+    async def history(self, request: Request) -> Response:
+        """A user's clicked and skipped items in a DEERS slot, read afresh."""
+        return await asyncio.to_thread(self._history, request.path["slot"], request.path["user"])
+
+    async def erase(self, request: Request) -> Response:
+        """Erase a user's history and visits. Totals and model weights stay."""
+        await asyncio.to_thread(erase_user, self._deployment, request.path["user"])
+        await asyncio.sleep(0.002)  # an erasure covers its whole millisecond
+        return json(schemas.Erased(request.path["user"]))
+
+    async def status(self, _: Request) -> Response:
+        """Lag, events by fate, slots and models, read afresh."""
+        return await asyncio.to_thread(self._status)
+
+    async def metrics(self, _: Request) -> Response:
+        """Prometheus metrics."""
+        text = await asyncio.to_thread(lambda: metrics.exposition() + generate_latest(self._gauges))
+        return Response(text, content_type=CONTENT_TYPE_PLAIN_0_0_4.encode())
+
+    async def healthz(self, _: Request) -> Response:
+        """Liveness: the event loop and the background refresh both come round."""
+        if not self._health.alive:
+            raise Unavailable("the background refresh has stalled")
+        return json({"status": "ok"})
+
+    async def readyz(self, _: Request) -> Response:
+        """Readiness: the API can answer, if only from what it last knew."""
+        return json({"status": "degraded" if self._views.degraded else "ok"})
+
+    async def openapi(self, _: Request) -> Response:
+        """This document."""
+        return json(openapi(self.table()))
+
+    async def page(self, _: Request) -> Response:
+        """The status page."""
+        return Response(_PAGE, content_type=b"text/html; charset=utf-8")
+
+    def _publish(self, requests: list[Published]) -> list[None]:
+        self._deployment.publish(chain.from_iterable(requests))
+        return [None] * len(requests)
+
+    def _edit_items(self, slot: str, request: Request) -> Response:
+        edits = request.json(_decode_edits)
+        edit_items(self._deployment, slot, edits, request.query(Adding).add)
+        self._views.follow_catalogue()
+        return json(schemas.Updated(len(edits)))
+
+    def _counts(self, slot: str, page: Page) -> Response:
+        self._follow_control()
+        self._views.refresh([slot])
+        view = self._views[slot]
+        successes, failures = view.evidence.successes, view.evidence.failures
+        is_active, p_best = np.zeros(view.size, bool), np.zeros(view.size)
+        is_active[view.active] = True
+        p_best[view.active] = view.posterior.p_best(view.active, np.random.default_rng())
+        shown = (successes + failures).tolist()
+        order = sorted(
+            np.flatnonzero(view.present).tolist(), key=lambda i: (-shown[i], view.items[i])
+        )
+        items = [
+            schemas.ItemCounts(
+                view.items[i],
+                view.categories.get(view.items[i]),
+                bool(is_active[i]),
+                int(successes[i]),
+                int(failures[i]),
+                float(p_best[i]),
+            )
+            for i in order[page.offset :][: page.limit]
+        ]
+        policy = self._deployment.settings.slot(slot).policy
+        totals = int(successes.sum()), int(failures.sum())
+        return json(schemas.SlotCounts(policy, len(order), *totals, items))
+
+    def _history(self, slot: str, user: str) -> Response:
+        if slot not in self._deployment.settings.deers_slots:
+            raise Refused(404, f'the slot {slot!r} keeps no histories: its policy is not "deers"')
+        self._follow_control()
+        (history,) = read_histories(self._deployment, [(slot, user)])
+        return json(schemas.UserHistory(history.clicked_items, history.skipped_items))
+
+    def _status(self) -> Response:
+        status = read_status(self._deployment)
+        # Whoever has seen a lag or a version here gets answers that are at least as new.
+        self._views.refresh(None if status.lag == 0 else self._deployment.settings.deers_slots)
+        for name, slot in status.slots.items():
+            if served := self._views[name].model:
+                age = (clock.now() - served.published.at) / clock.SECOND
+                slot.model, slot.model_age_seconds = served.published.version, round(age, 1)
+            else:
+                slot.model = slot.model_age_seconds = None
+        return json(status)
+
+    def _follow_control(self) -> None:
+        """Take in edits made through other replicas. The store can be read without the log."""
+        if not self._views.log_pulse.down:
+            self._deployment.control.refresh()
+
+
+def _check_events(request: Request) -> tuple[Published, list[schemas.Rejection]]:
+    whole = bytes(request.json(_decode_one))
+    if whole[:1] not in b"[{":
+        raise BadInput("the body must be one event or an array of events")
+    batch = _decode_many(whole) if whole.startswith(b"[") else [whole]
+    if len(batch) > limits.BATCH_EVENTS:
+        raise Refused(413, f"more than {limits.BATCH_EVENTS:,} events in one request")
+    accepted, rejected, now = [], [], clock.now()
+    for index, raw in enumerate(batch):
+        try:
+            event = decode_event(raw)
+            refuse_future(event, now)
+        except BadInput as error:
+            rejected.append(schemas.Rejection(index, str(error)))
+        else:
+            accepted.append((event.user, bytes(raw)))
+    return accepted, rejected
+
+
+@cache
+def _decision_counter(slot: str, source: str, degraded: bool, known: bool) -> Callable[[], None]:
+    return metrics.DECISIONS.labels(slot, source, str(degraded).lower(), str(known).lower()).inc

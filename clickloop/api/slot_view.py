@@ -1,0 +1,179 @@
+"""All that a request needs to know about one slot, prepared in the background."""
+
+import logging
+import threading
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from clickloop.clock import DAY, MINUTE
+from clickloop.errors import BadInput
+from clickloop.models.bandit.evidence import Evidence, Indices
+from clickloop.models.bandit.policy import Bandit, Posterior
+from clickloop.state.checkpoint import Checkpoint
+from clickloop.state.counts import SlotCounts
+from clickloop.state.deployment import Deployment
+from clickloop.state.model_shelf import ModelShelf, Published
+
+if TYPE_CHECKING:
+    from clickloop.models.deers.ranker import Ranker, Shelf
+
+logger = logging.getLogger(__name__)
+
+ACTIVE_MINUTES = 7 * DAY // MINUTE  # for an item that is only seen in impressions
+REBELIEVE_SECONDS = 10.0  # impressions age even while no count changes
+
+
+@dataclass(frozen=True)
+class Served:
+    """A model, ready for the items of a view."""
+
+    published: Published
+    ranker: "Ranker"
+    shelf: "Shelf"
+
+
+@dataclass(frozen=True)
+class SlotView:
+    size: int  # `items` and `index` keep growing: only this many belong to the view
+    items: list[str]
+    index: dict[str, int]
+    active: Indices
+    retired: NDArray[np.bool_]
+    present: NDArray[np.bool_]  # listed, or shown since the last reset
+    categories: dict[str, str]
+    evidence: Evidence
+    posterior: Posterior
+    model: Served | None
+
+    def find(self, item: str) -> int | None:
+        index = self.index.get(item, self.size)
+        return index if index < self.size else None
+
+
+class SlotViewer:
+    """Keeps one slot's `view` current. If the store fails, the last one stands."""
+
+    def __init__(self, deployment: Deployment, slot: str) -> None:
+        self._deployment = deployment
+        self._slot = slot
+        self._settings = deployment.settings.slot(slot)
+        self._counts = SlotCounts(deployment.store, deployment.series(slot))
+        self._bandit = Bandit(self._settings.bandit)
+        self._model: tuple[Published, Ranker] | None = None
+        self._unusable: set[int] = set()
+        self._catalogue_version = -1
+        self._standing = np.zeros(0, np.int8)  # by item: 1 listed, -1 retired, 0 neither
+        self._values = np.zeros(0)
+        self._listed_categories: dict[str, str] = {}
+        self._basis: object = None
+        self._built_at = self._now = 0.0
+        self._lock = threading.Lock()
+        self._read_catalogue()
+        self.view = self._build(None)
+
+    def refresh(self, checkpoints: Sequence[Checkpoint | None], seconds: float | None) -> None:
+        """Read for about so long, or else all that has changed."""
+        with self._lock:
+            if (series := self._deployment.series(self._slot)) != self._counts.series:
+                self._counts, self._catalogue_version = (
+                    SlotCounts(self._deployment.store, series),
+                    -1,
+                )
+                self._bandit = Bandit(self._settings.bandit)
+            self._counts.refresh(checkpoints, seconds)
+            self._counts.refresh_buckets()
+            self._now = min((each.clock for each in checkpoints if each), default=0)
+            if self._settings.policy == "deers":
+                self._read_model()
+            self._update()
+
+    def follow_catalogue(self) -> None:
+        """Needs no store, so that an item can be retired during an outage."""
+        with self._lock:
+            self._update()
+
+    def _update(self) -> None:
+        self._read_catalogue()
+        version = self._model and self._model[0].version
+        basis = self._counts.series, self._counts.version, self._catalogue_version, version
+        if basis != self._basis or time.monotonic() > self._built_at + REBELIEVE_SECONDS:
+            self.view = self._build(self.view if self.view.items is self._counts.items else None)
+            self._basis, self._built_at = basis, time.monotonic()
+
+    def _read_catalogue(self) -> None:
+        control = self._deployment.control
+        if control.catalogue.version == self._catalogue_version:
+            return
+        with control.lock:
+            self._catalogue_version = control.catalogue.version
+            listed = control.catalogue.active(self._slot)
+            self._listed_categories = control.catalogue.categories(self._slot)
+            values = control.catalogue.values(self._slot)
+        listed_at = [self._counts.number(item) for item in listed]
+        valued_at = [self._counts.number(item) for item in values]
+        self._standing = np.zeros(len(self._counts.items), np.int8)
+        self._standing[listed_at] = [1 if active else -1 for active in listed.values()]
+        self._values = np.full(len(self._counts.items) if values else 0, np.nan)
+        self._values[valued_at] = list(values.values())
+
+    def _read_model(self) -> None:
+        from clickloop.models.deers.ranker import Ranker  # torch, which a bandit does not need
+
+        reset_at = self._deployment.control.resets.get(self._slot, 0)
+        if self._model and self._model[0].reset_at < reset_at:
+            self._model = None
+        shelf = ModelShelf(self._deployment, self._slot)
+        for published in shelf.to_serve():
+            if self._model and self._model[0].version == published.version:
+                return
+            if published.version not in self._unusable:
+                try:
+                    self._model = published, Ranker(shelf.weights(published.version))
+                    return
+                except BadInput as error:
+                    self._unusable.add(published.version)
+                    logger.error("model %d of %r: %s", published.version, self._slot, error)
+
+    def _build(self, last: SlotView | None) -> SlotView:
+        counts, size = self._counts, len(self._counts.items)
+        evidence = counts.evidence(int(self._now))
+        if len(self._values):
+            evidence = replace(evidence, values=_padded(self._values, size, np.nan))
+        standing, shown = _padded(self._standing, size, 0), counts.last_shown()
+        recent = shown >= max(shown.max(initial=0) - ACTIVE_MINUTES, 0)
+        active = np.flatnonzero((standing > 0) | (recent & (standing == 0)))
+        categories = counts.categories | self._listed_categories
+        return SlotView(
+            size,
+            counts.items,
+            counts.index,
+            active,
+            retired=standing < 0,
+            present=(standing != 0) | (shown >= 0),
+            categories=categories,
+            evidence=evidence,
+            posterior=self._bandit.believe(evidence),
+            model=self._served(last, size, categories),
+        )
+
+    def _served(
+        self, last: SlotView | None, size: int, categories: dict[str, str]
+    ) -> Served | None:
+        if self._model is None:
+            return None
+        published, ranker = self._model
+        same_items = last and last.size == size and last.categories == categories
+        if same_items and last and last.model and last.model.ranker is ranker:
+            return last.model
+        return Served(published, ranker, ranker.prepare(self._counts.items[:size], categories))
+
+
+def _padded(values: NDArray[np.generic], size: int, fill: float) -> NDArray[np.float64]:
+    padded = np.full(size, fill, dtype=np.float64)
+    padded[: len(values)] = values
+    return padded
