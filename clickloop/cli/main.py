@@ -1,0 +1,45 @@
+"""The `clickloop` command. Commands import what is heavy only when they run."""
+
+import sys
+
+import typer
+
+from clickloop.cli import demo, experiment, operate, replay, serve, simulate, status
+from clickloop.errors import ClickloopError
+
+app = typer.Typer(
+    help="A streaming recommender: Thompson sampling and DEERS on Kafka and Redis.",
+    add_completion=False,
+    pretty_exceptions_enable=False,  # they would print local variables, secrets among them
+    rich_markup_mode=None,
+)
+for command in (
+    demo.demo,
+    serve.up,
+    serve.run,
+    status.status,
+    simulate.simulate,
+    replay.replay,
+    experiment.experiment,
+    operate.models,
+    operate.reset,
+    operate.rebuild,
+    operate.resume,
+):
+    app.command()(command)
+
+
+def main() -> None:
+    try:
+        sys.exit(app(sys.argv[1:] or ["--help"], prog_name="clickloop", standalone_mode=False))
+    except ClickloopError as error:
+        _fail(str(error))
+    except typer.TyperException as error:
+        _fail(error.format_message())
+    except typer.Abort:
+        _fail("stopped")
+
+
+def _fail(cause: str) -> None:
+    print(f"clickloop: {' '.join(cause.split())}", file=sys.stderr)
+    sys.exit(2)

@@ -1,0 +1,74 @@
+"""`clickloop status`."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from clickloop.cli.common import AsJson, Config, Data, console, existing_deployment, printable
+
+if TYPE_CHECKING:
+    from clickloop.state.deployment import Deployment
+    from clickloop.state.status import SlotStatus, Status
+
+LEADERS = 3
+SLOTS = 30
+
+
+def status(data: Data = None, config: Config = None, as_json: AsJson = False) -> None:
+    """Show lag, slots, leading items, model age and rejects."""
+    from clickloop.state.status import read_status
+
+    with existing_deployment(config, data) as deployment:
+        found = read_status(deployment)
+        if as_json:
+            print(msgspec.json.encode(found).decode())
+        else:
+            console().print("\n".join(_report(deployment, found)))
+
+
+def _report(deployment: "Deployment", found: "Status") -> Iterator[str]:
+    lags = ", ".join(f"{name} {worker.lag:,}" for name, worker in found.workers.items())
+    yield f"Lag     {found.lag:,} ({lags})"
+    yield "Events  " + ", ".join(f"{count:,} {fate}" for fate, count in found.events.items())
+    for name, worker in found.workers.items():
+        for notice in worker.halted:
+            yield f"! {name} worker: {notice}"
+        if worker.missed:
+            yield f"! {name} worker: {worker.missed:,} offsets were gone before it could read them"
+        if worker.rebuilding:
+            yield f"! {name} worker: rebuilding {', '.join(map(printable, worker.rebuilding))}"
+
+    names = sorted(found.slots, key=lambda name: not found.slots[name].configured)
+    for name in names[:SLOTS]:
+        yield ""
+        yield from _slot(deployment, name, found.slots[name])
+    if len(names) > SLOTS:
+        yield f"\nand {len(names) - SLOTS:,} more slots, which --json lists"
+
+
+def _slot(deployment: "Deployment", name: str, slot: "SlotStatus") -> Iterator[str]:
+    from clickloop.state.checkpoint import read_checkpoints
+    from clickloop.state.counts import SlotCounts
+
+    counts = SlotCounts(deployment.store, deployment.series(name))
+    counts.refresh(read_checkpoints(deployment.store, "bandit", deployment.control.homes), None)
+    evidence = counts.evidence(0)
+    successes, shown = evidence.successes, evidence.successes + evidence.failures
+    yield f"{printable(name)} ({slot.policy}): {_rate(int(successes.sum()), int(shown.sum()))}"
+    if slot.model:
+        pinned = ", pinned" if slot.pinned == slot.model else ""
+        yield f"  model {slot.model}, {slot.model_age_seconds:,.0f} s old{pinned}"
+    elif slot.policy == "deers":
+        yield "  no model yet, so Thompson sampling serves"
+    for index in (-successes).argsort(kind="stable")[:LEADERS]:
+        yield f"  {printable(counts.items[index])}: {_rate(successes[index], shown[index])}"
+    if slot.configured and not slot.has_traffic:
+        yield "  ! configured, but without traffic: do events spell its name the same way?"
+    elif slot.has_traffic and not slot.configured:
+        yield "  ! has traffic but no settings, so it is a bandit with the defaults"
+
+
+def _rate(successes: int, impressions: int) -> str:
+    share = f" ({successes / impressions:.1%})" if impressions else ""
+    return f"{successes:,} successes in {impressions:,} impressions{share}"
