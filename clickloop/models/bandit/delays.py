@@ -12,6 +12,7 @@ from clickloop.models.buckets import HOURS, MINUTES, delay_bin
 BINS = 26  # of `delay_bin`: up to a year
 PROMPT_BINS = delay_bin(MINUTE) + 1  # the buckets are too coarse to tell these delays from none
 ALL_DUE = 0.995
+BIN_DOUBT = 2**0.5  # a delay is known to within this factor
 REPLAY_EVIDENCE = 4.0  # log-likelihood that it takes to believe in the stream's own clock
 
 _BIN_ENDS = 2.0 ** np.arange(BINS) * SECOND
@@ -23,7 +24,9 @@ class Cohort(NamedTuple):
     """The impressions of one bucket, and the share of their outcomes that is due by now."""
 
     counts: BucketCounts
-    due: float
+    due: float = 1.0
+    least_due: float = 1.0  # the bounds that the coarse bins and buckets leave open
+    most_due: float = 1.0
 
 
 def aged_cohorts(evidence: Evidence) -> list[Cohort]:
@@ -31,7 +34,7 @@ def aged_cohorts(evidence: Evidence) -> list[Cohort]:
     spans, buckets = _finest_buckets(evidence)
     delays = _histogram(evidence)
     if not buckets or not delays[PROMPT_BINS:].any():
-        return [Cohort(counts, 1.0) for counts in buckets]
+        return [Cohort(counts) for counts in buckets]
 
     times = spans[:, :1] + (spans[:, 1:] - spans[:, :1]) * _WITHIN_BUCKET
     successes = np.array([counts.successes.sum() for counts in buckets], float)
@@ -40,9 +43,15 @@ def aged_cohorts(evidence: Evidence) -> list[Cohort]:
     old_trials = old_successes + max(float(evidence.failures.sum() - (trials - successes).sum()), 0)
 
     def due_at(clock: int) -> tuple[Floats, float]:
-        """The shares, and the log-likelihood of the buckets' successes given them."""
-        due = _due_shares(clock - times, trials, old_trials, delays)
-        expected = due + 0.01
+        """(3, buckets) as in `Cohort`, and the log-likelihood of the buckets' successes."""
+        ages = clock - times
+        passed = _bins_passed(ages)
+        # Long delays are under-counted, since only old impressions can have shown them.
+        rates = delays / np.maximum(trials @ passed + old_trials, delays + 1)
+        least = _bins_passed(ages.min(axis=1, keepdims=True) / BIN_DOUBT)
+        most = _bins_passed(ages.max(axis=1, keepdims=True) * BIN_DOUBT)
+        due = np.stack([passed, least, most]) @ rates / rates.sum()
+        expected = due[0] + 0.01
         exposure = expected @ trials + old_trials
         fit = successes @ np.log(expected) - (successes.sum() + old_successes) * np.log(exposure)
         return due, float(fit)
@@ -54,16 +63,35 @@ def aged_cohorts(evidence: Evidence) -> list[Cohort]:
         retold, retold_fit = due_at(evidence.newest)
         if retold_fit > fit + REPLAY_EVIDENCE:
             due = retold
-    return [Cohort(*each) for each in zip(buckets, due.tolist(), strict=True)]
+    return [Cohort(counts, *each) for counts, each in zip(buckets, due.T.tolist(), strict=True)]
 
 
-def pending_impressions(cohorts: list[Cohort], items: int) -> Floats:
-    """By item, each weighed by the chance that its outcome, if it has one, is still to come."""
-    pending = np.zeros(items)
-    for counts, due in cohorts:
-        if due < ALL_DUE:
-            pending[counts.indices] += (1 - due) * (counts.successes + counts.failures)
-    return pending
+def pending_impressions(cohorts: list[Cohort], successes: Floats, shown: Floats) -> Floats:
+    """By item, each weighed by the chance that its outcome, if it has one, is still to come.
+
+    Within a cohort's bounds, an item's due share is the one that agrees with its rate elsewhere.
+    Otherwise outcomes that come early in their bin would pass for a high rate, and draw a flood.
+    """
+    young = [cohort for cohort in cohorts if cohort.due < ALL_DUE]
+    if not young:
+        return np.zeros(len(shown))
+    items, hits, misses = map(
+        np.concatenate, zip(*(cohort.counts for cohort in young), strict=True)
+    )
+    sizes = [len(cohort.counts.indices) for cohort in young]
+    due, least, most = np.repeat([cohort[1:] for cohort in young], sizes, axis=0).T
+    trials = hits + misses
+
+    def by_item(weights: Floats) -> Floats:
+        return np.bincount(items, weights, len(shown)).astype(float)
+
+    sureness = (least / np.maximum(most, 1e-9)) ** 2
+    sure_successes = np.maximum(successes - by_item(hits * (1 - sureness)), 0)
+    sure_trials = np.maximum(shown - by_item(trials * (1 - sureness * due)), sure_successes)
+    overall = (successes.sum() + 1) / max(shown.sum() - trials @ (1 - due), successes.sum() + 1)
+    rates = (sure_successes + 1) / (sure_trials + 1 / overall)
+    due_trials = np.clip(hits / rates[items], least * trials, most * trials)
+    return by_item(trials - due_trials)
 
 
 def prompt_delay(evidence: Evidence) -> float:
@@ -73,15 +101,12 @@ def prompt_delay(evidence: Evidence) -> float:
     return float(delays @ middles / delays.sum()) if delays.any() else float(middles[0])
 
 
-def _due_shares(ages: Floats, trials: Floats, old_trials: float, delays: Floats) -> Floats:
-    """`ages` are (buckets, moments within each)."""
-    passed = np.clip((ages[..., None] - _BIN_STARTS) / (_BIN_ENDS - _BIN_STARTS), 0, 1).mean(axis=1)
+def _bins_passed(ages: Floats) -> Floats:
+    """From (buckets, moments within each) to (buckets, bins)."""
+    each = np.clip((ages[..., None] - _BIN_STARTS) / (_BIN_ENDS - _BIN_STARTS), 0, 1)
+    passed: Floats = each.mean(axis=1)
     passed[:, :PROMPT_BINS] = 1.0
-    # Long delays are under-counted, since only old impressions can have shown them.
-    exposed = trials @ passed + old_trials
-    rates = delays / np.maximum(exposed, delays + 1)
-    shares: Floats = passed @ rates / rates.sum()
-    return shares
+    return passed
 
 
 def _histogram(evidence: Evidence) -> Floats:

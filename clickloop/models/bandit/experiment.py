@@ -8,6 +8,7 @@ import numpy as np
 from clickloop.models.bandit.evidence import Floats, Indices
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.bandit.outlook import Outlook
+from clickloop.models.bandit.recheck import Rechecked
 from clickloop.models.bandit.rule import textbook_scores
 from clickloop.models.bandit.scores import Scores
 
@@ -70,7 +71,6 @@ def _play(
     cell_rates = rates.ravel()
     successes, trials, worth = np.zeros(rates.shape), np.zeros(rates.shape), np.ones(rates.shape)
     random_successes = np.zeros(runs)
-    random_share = np.full(runs, options.floor * items)
     outlook = Outlook(options)
     served, last = 0, int(horizons.max())
     while served < last:
@@ -80,14 +80,13 @@ def _play(
         else:
             if served >= outlook.stale_at:
                 outlook.refresh(served, successes, trials)
-                random_share = outlook.random_share
-            scores = outlook.scores(served, successes, trials)
+            scores = Rechecked.of(outlook.scores(served, successes, trials), outlook.recheck)
 
         batch = 1 + served // immediate
         shown = scores.draw(batch, rng).argmax(axis=-1)  # (batch, runs)
         mood, lot, pick = rng.random((3, batch, runs))
         at_random = (pick * items).astype(np.intp)
-        cells = first_cell + np.where(lot < random_share, at_random, shown)
+        cells = first_cell + np.where(lot < options.floor * items, at_random, shown)
         # Both choices meet the same customer, who takes any item whose rate exceeds their mood.
         present = np.arange(served, served + batch)[:, None] < horizons
         mood[~present] = np.inf

@@ -8,6 +8,7 @@ from clickloop.models.bandit.evidence import Floats
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.bandit.outlook import Outlook
 from clickloop.models.bandit.prior import Prior
+from clickloop.models.bandit.recheck import recheck_weights
 from clickloop.models.bandit.rule import default_scores
 from clickloop.models.bandit.scores import logistic_noise
 
@@ -35,8 +36,8 @@ class Learner:
 
     def choose(self) -> int:
         noise, lot = next(self._chances)
-        if lot < self._random_share:
-            return int(self._rng.integers(len(noise)))
+        if lot < self._recheck and (weights := recheck_weights(self._centre)).any():
+            return int(self._rng.choice(len(weights), p=weights))
         noise *= self._scale
         noise += self._centre
         return int(noise.argmax())
@@ -60,7 +61,7 @@ class Learner:
         self._outlook.refresh(*counts)
         self._centre, self._scale = self._outlook.scores(*counts)
         self._prior = Prior._make(part.item() for part in self._outlook.prior)
-        self._random_share = float(self._outlook.random_share)
+        self._recheck = self._outlook.recheck.item()
 
     def _draw_chances(self) -> Iterator[tuple[Floats, float]]:
         items = len(self.trials)

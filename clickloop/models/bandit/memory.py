@@ -69,7 +69,7 @@ class Memory:
         if new_buckets or items != len(self._pending) or evidence.now - self._aged[1] > SECOND:
             self._aged = evidence.buckets, evidence.now
             self._cohorts = aged_cohorts(evidence)
-            self._pending = pending_impressions(self._cohorts, items)
+            self._pending = pending_impressions(self._cohorts, successes, shown)
         pending = np.minimum(self._pending, shown)
         totals = np.stack([successes, shown, pending, pending])
         reading = _Reading(totals, successes.sum(), shown.sum(), evidence.newest, evidence.now)
@@ -124,7 +124,7 @@ class Memory:
         totals[:PENDING] = reading.totals[:PENDING]
         checkpoints = []
         age, least_age = 0.0, float(SPACING)
-        for counts, due in reversed(self._cohorts):
+        for counts, due, _, _ in reversed(self._cohorts):
             if age >= least_age and due >= ALL_DUE:
                 checkpoints.append((reading.traffic - age, totals.copy()))
                 least_age = age * CHECKPOINT_RATIO

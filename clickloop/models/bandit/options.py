@@ -18,6 +18,6 @@ class BanditOptions(Struct, frozen=True, forbid_unknown_fields=True):
     """The least share of each position that every item gets. Where the items are too many for
     that, they share it evenly."""
 
-    recheck: Share = 0.02
-    """The share of answers that a settled slot draws at random, so that a loser whose rate has
+    recheck: Share = 0.01
+    """The share of answers that a settled slot spends on its losers, so that one whose rate has
     risen is found again. The textbook rule does not recheck."""

@@ -1,17 +1,16 @@
 """The slow-moving part of the default rule, for learning after every single impression."""
 
-import numpy as np
-
 from clickloop.models.bandit.changes import SPACING, ImmediateChanges
 from clickloop.models.bandit.evidence import Floats
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.bandit.prior import pooled_prior
-from clickloop.models.bandit.rule import default_scores, recheck_share
+from clickloop.models.bandit.recheck import recheck_share
+from clickloop.models.bandit.rule import default_scores
 from clickloop.models.bandit.scores import LogisticScores
 
 
 class Outlook:
-    """The prior, the changes of rate and the share of random answers, as of the last `refresh`.
+    """The prior, the changes of rate and the recheck's share, as of the last `refresh`.
 
     Items are on the last axis. Outcomes come at once, so nothing is ever pending.
     """
@@ -25,8 +24,7 @@ class Outlook:
         items = trials.shape[-1]
         self.old_successes, self.old_trials = self._changes.set_aside(traffic, successes, trials)
         self.prior = pooled_prior(successes - self.old_successes, trials - self.old_trials)
-        recheck = recheck_share(self._options.recheck, successes)
-        self.random_share: Floats = np.maximum(self._options.floor * items, recheck)
+        self.recheck = recheck_share(self._options.recheck, traffic, successes)
         self.stale_at = traffic + min(1 + traffic // 20, max(2 * SPACING, items))
 
     def scores(self, traffic: int, successes: Floats, trials: Floats) -> LogisticScores:

@@ -7,7 +7,8 @@ from clickloop.models.bandit.memory import Memory
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.bandit.posterior import Posterior
 from clickloop.models.bandit.prior import pooled_prior
-from clickloop.models.bandit.rule import default_scores, recheck_share, textbook_scores
+from clickloop.models.bandit.recheck import recheck_share
+from clickloop.models.bandit.rule import default_scores, textbook_scores
 from clickloop.models.bandit.scores import BetaScores
 
 __all__ = ["Bandit", "Posterior"]
@@ -29,10 +30,11 @@ class Bandit:
             scores = textbook_scores(successes, trials, worth)
             return Posterior(scores, lambda: scores, self._options.floor, recheck=0.0)
 
+        traffic = float(trials.sum())
         current = self._memory.current(evidence, successes, trials)
         prior = pooled_prior(current.successes, current.trials)
         pending = current.pending if current.pending.any() else None
-        served = default_scores(prior, current.successes, current.trials, trials.sum(), pending)
+        served = default_scores(prior, current.successes, current.trials, traffic, pending)
         if evidence.values is not None:
             served = served.weighted(worth)
 
@@ -40,7 +42,7 @@ class Bandit:
             rate, weight = prior.updated(current.successes, current.trials)
             return BetaScores(rate * weight, (1 - rate) * weight, worth)
 
-        recheck = float(recheck_share(self._options.recheck, successes))
+        recheck = recheck_share(self._options.recheck, traffic, successes).item()
         return Posterior(served, rates, self._options.floor, recheck)
 
 

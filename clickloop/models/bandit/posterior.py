@@ -6,6 +6,7 @@ import numpy as np
 
 from clickloop.models.bandit.deck import Dealer
 from clickloop.models.bandit.evidence import Floats, Indices
+from clickloop.models.bandit.recheck import Rechecked
 from clickloop.models.bandit.scores import BetaScores, Scores
 from clickloop.models.choice import Choice
 
@@ -67,8 +68,8 @@ class Posterior:
         dealer = self._dealers.get(key)
         if dealer is None:
             items = np.concatenate([allowed, np.arange(self._known, self._known + unknown)])
-            scores = self._scores.take(np.minimum(items, self._known))
-            random_share = min(max(self._floor * len(items), self._recheck), 1.0)
+            scores = Rechecked.of(self._scores.take(np.minimum(items, self._known)), self._recheck)
+            random_share = min(self._floor * len(items), 1.0)
             dealer = Dealer(scores, items, min(k, len(items)), random_share)
             if len(self._dealers) >= DEALERS_KEPT:
                 self._dealers = {}

@@ -11,8 +11,6 @@ NOISE = 0.15  # the logistic scale of a draw
 OPTIMISM = 0.34
 PATIENCE = 0.5
 
-SETTLED = 500  # successes per item, at which a slot starts to recheck its losers
-
 
 def textbook_scores(successes: Floats, trials: Floats, worth: Floats) -> BetaScores:
     """Thompson (1933), with a flat prior."""
@@ -40,9 +38,3 @@ def default_scores(
         doubt_left = (weight / tried) ** 0.5
         shift = shift * doubt_left - PATIENCE * (1 - doubt_left)
     return LogisticScores(rate**0.5 + shift * doubt, NOISE * doubt)
-
-
-def recheck_share(recheck: float, successes: Floats) -> Floats:
-    """Nothing while the rule itself still explores, then rising to `recheck`."""
-    share: Floats = recheck * np.clip(successes.mean(axis=-1) / SETTLED - 1, 0, 1)
-    return share
