@@ -25,10 +25,10 @@ class Batch(NamedTuple):
     rates: Tensor  # [I, 2, RATES]
     feedback: Tensor  # [I] SKIP, CLICK or ORDER
     lead: Tensor  # [I] 1 if the item did better than its competitor, -1 if worse, 0 without one
-    trials: Tensor  # [I, RATES]
-    successes: Tensor  # [I, RATES]
+    size: Tensor  # [B]
+    sequel: Tensor  # [B] GOES_ON, ENDS or OPEN
     valued: Tensor  # [I] whether to learn from `next_value`
-    next_value: Tensor  # [I] the target network's best value at the next list; 0 without one
+    next_value: Tensor  # [I] the target network's best Q at the next list; 0 without one
 
 
 class Batches:
@@ -66,8 +66,8 @@ class Batches:
         if goes_on.any() and target.hyperparameters.discount:
             # The best of a sample stands in for the best of the catalogue, whatever its size.
             pool = self._rng.choice(self._clicked_items, size=POOL_SIZE)
-            outputs = self.outputs(steps[goes_on] + 1, pool, target)
-            next_value[self._tensor(goes_on)] = target.best_value(outputs)
+            q = self.q_values(steps[goes_on] + 1, pool, target)
+            next_value[self._tensor(goes_on)] = q.amax(1)
         return Batch(
             history=self._items(all_steps.state[steps], dropout),
             owner=self._tensor(owner),
@@ -75,15 +75,15 @@ class Batches:
             rates=self._tensor(replay.rates.when_shown[pair]),
             feedback=self._tensor(feedback[:, 0]),
             lead=self._tensor(np.sign(feedback[:, 0] - feedback[:, 1])).float(),
-            trials=self._tensor(replay.trials[shown]).float(),
-            successes=self._tensor(replay.successes[shown]).float(),
+            size=self._tensor(all_steps.size[steps]).float(),
+            sequel=self._tensor(sequel),
             valued=self._tensor(valued[owner]).float(),
             next_value=next_value[self._tensor(owner)],
         )
 
     @torch.no_grad()
-    def outputs(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
-        """At these steps, for the item that led each and the K in `pool`: [B, 1 + K, OUTPUTS]."""
+    def q_values(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
+        """Q at these steps, [B, 1 + K]: of the item that led each, and of the K in `pool`."""
         replay = self._replay
         states = network.encode_states(self._items(replay.steps.state[steps]))
         top = replay.steps.item[replay.first[steps]][:, None]
@@ -91,7 +91,7 @@ class Batches:
             network.encode_candidates(self._items(items), self._tensor(replay.rates.of_item[items]))
             for items in (top, pool[None])
         )
-        return torch.cat([network(states, each) for each in candidates], dim=1)
+        return torch.cat([network.score(states, each) for each in candidates], dim=1)
 
     def _items(self, numbers: Ints, dropout: float = 0.0) -> Items:
         item_rows = self._item_rows[numbers]

@@ -31,7 +31,7 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     # Training.
     pairwise: Literal["signed", "squared"] = "signed"  # "squared" has no lower bound
     pairwise_weight: Annotated[float, Meta(ge=0, le=100)] = 0.1
-    passes: Annotated[float, Meta(gt=0, le=1000)] = 6.0  # lists replayed for each new one
+    passes: Annotated[float, Meta(gt=0, le=1000)] = 4.0  # lists replayed for each new one
     batch_size: Annotated[int, Meta(ge=1, le=65_536)] = 256  # lists, when they hold one item
     learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
     weight_decay: Annotated[float, Meta(ge=0, le=100)] = 0.1

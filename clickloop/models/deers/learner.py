@@ -105,7 +105,7 @@ class Learner:
 
         probed = self._rng.integers(len(steps.ts), size=PROBE_STEPS)
         pool = np.unique(self._rng.choice(steps.item, size=PROBE_ITEMS))
-        q = self._target.q(batches.outputs(probed, pool, self._target))
+        q = batches.q_values(probed, pool, self._target)
         embedded = np.count_nonzero(replay.shown[pool] >= MIN_IMPRESSIONS)
         flaw = flaw_of(self._target, q, items_differ=bool(embedded > 1))
         self._keep_or_undo(flaw)

@@ -6,20 +6,23 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from clickloop.models.deers.batches import Batch
 from clickloop.models.deers.hyperparameters import Hyperparameters
-from clickloop.models.deers.network import Network
-from clickloop.models.deers.rates import STAYS_AFTER_CLICK, STAYS_AFTER_SKIP
+from clickloop.models.deers.network import VALUE_AFTER_CLICK, VALUE_AFTER_SKIP, Network
+from clickloop.models.deers.rates import CLICKS, ORDERS, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP
+from clickloop.models.deers.steps import GOES_ON, OPEN, ORDER, SKIP
 
 
 def loss_of(network: Network, batch: Batch) -> Tensor:
     h = network.hyperparameters
     states = network.encode_states(batch.history).take(batch.owner)
     outputs = network(states, network.encode_candidates(batch.items, batch.rates))
-    q, competitor_q = network.q(outputs).unbind(1)  # [I] each
+    # Feedback says which item pays more now, not later. So where Q is factored, the pairwise term
+    # moves only its immediate part; otherwise it would teach that bait keeps customers.
+    own, competitor = network.reward(outputs).unbind(1)  # [I] each
     if network.is_factored:
-        error = _factored_error(outputs[:, 0], batch, network.highest_value)
+        error = _factored_error(outputs[:, 0], batch, network.highest_q)
     else:
-        error = _squared_error(q, batch, h)
-    return (error + h.pairwise_weight * pairwise_term(q - competitor_q, batch.lead, h)).mean()
+        error = _squared_error(own, batch, h)
+    return (error + h.pairwise_weight * pairwise_term(own - competitor, batch.lead, h)).mean()
 
 
 def pairwise_term(gap: Tensor, lead: Tensor, h: Hyperparameters) -> Tensor:
@@ -35,15 +38,25 @@ def _squared_error(q: Tensor, batch: Batch, h: Hyperparameters) -> Tensor:
     return batch.valued * (q - target).square()
 
 
-def _factored_error(outputs: Tensor, batch: Batch, highest_value: float) -> Tensor:
+def _factored_error(outputs: Tensor, batch: Batch, highest_q: float) -> Tensor:
     """The same Bellman target, with each factor fitted to the impressions that bear on it."""
-    valued = batch.trials[:, [STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]] * batch.valued[:, None]
-    value = (batch.next_value / highest_value).clamp(0, 1)[:, None].expand_as(valued)
+    odds = outputs.unbind(1)
+    clicked, ordered = (batch.feedback != SKIP).float(), (batch.feedback == ORDER).float()
+    error = _surprise(odds[CLICKS], clicked) + clicked * _surprise(odds[ORDERS], ordered)
+
+    # A list goes on or ends as a whole. Each of its clicks shifts the odds of that.
+    size = batch.size[batch.owner]
+    shift = odds[STAYS_AFTER_CLICK] - odds[STAYS_AFTER_SKIP]
+    parts = odds[STAYS_AFTER_SKIP] / size + clicked * shift
+    stay = torch.zeros_like(batch.size).index_add(0, batch.owner, parts)  # [B]
+    stay_error = (batch.sequel != OPEN) * _surprise(stay, (batch.sequel == GOES_ON).float())
+    error = error + stay_error[batch.owner] / size.sqrt()
+
     # Dividing by the usual value makes this part count as much where clicks are rare.
-    usual_value = value.mean().clamp(min=1e-4)
-    return binary_cross_entropy_with_logits(
-        outputs,
-        target=torch.cat([batch.successes, value], dim=1),
-        weight=torch.cat([batch.trials, valued / usual_value], dim=1),
-        reduction="none",
-    ).sum(1)
+    value = torch.lerp(odds[VALUE_AFTER_SKIP], odds[VALUE_AFTER_CLICK], clicked)
+    target = (batch.next_value / highest_q).clamp(0, 1)
+    return error + batch.valued * _surprise(value, target) / target.mean().clamp(min=1e-4)
+
+
+def _surprise(log_odds: Tensor, target: Tensor) -> Tensor:
+    return binary_cross_entropy_with_logits(log_odds, target, reduction="none")

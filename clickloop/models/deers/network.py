@@ -24,6 +24,7 @@ VALUE_AFTER_CLICK, VALUE_AFTER_SKIP = RATES, RATES + 1
 OUTPUTS = RATES + 2
 RECENCIES = (1.0, 0.7, 0.0)  # a match in a history is weighed evenly, by recency, and last only
 MATCHES = 2 * len(RECENCIES) + 1
+ITEM_GAIN = 0.25  # an item's own embedding rests on few impressions: this slows it down
 MATCH_GAIN = 4.0  # a repeat is rare but telling: this speeds up learning what it tells
 
 
@@ -74,7 +75,7 @@ class Network(nn.Module):
         super().__init__()
         self.hyperparameters = h = hyperparameters
         self.is_factored = h.network == "factored"
-        self.highest_value = max(h.click_reward, h.order_reward) / (1 - h.discount)
+        self.highest_q = max(h.click_reward, h.order_reward) / (1 - h.discount)
         embedding, hidden = h.embedding_size, h.hidden_size
 
         self.items = nn.Embedding(h.embedded_items + 1, embedding, padding_idx=0)
@@ -90,7 +91,7 @@ class Network(nn.Module):
         )
         self.match_head = nn.Linear(2 * MATCHES, OUTPUTS, bias=False)
         self.trust_in_rates = nn.Parameter(torch.eye(RATES, OUTPUTS))
-        self.prior = nn.Parameter(torch.zeros(OUTPUTS))
+        self.prior = nn.Parameter(torch.zeros(RATES + 1))  # one value serves both outcomes
 
         age = torch.arange(h.history_length - 1, -1, -1)
         recency = torch.tensor(RECENCIES) ** age[:, None]  # [N, recencies]
@@ -100,22 +101,17 @@ class Network(nn.Module):
         self.register_buffer("reach", reach.repeat_interleave(hidden, 0), persistent=False)
         self.expect_lists_of(1.0)
 
-    @property
-    def highest_q(self) -> float:
-        return self.highest_value * float(self.list_size)
-
     def expect_lists_of(self, size: float) -> None:
-        """Set the usual number of items in a list.
+        """Set the usual number of items in a list, and with it who has a say in each output.
 
-        One item can end a visit, and so forfeit the reward of whole lists: Q weighs the future by
-        `size`. That would multiply noise too, so each source's say in the future shrinks to match.
-        Only an item's counted rates keep their full say, since they are shrunk by their evidence.
+        The longer the list, the less one item decides about the future, and the more of what the
+        layers would credit it with is noise. Its counted rates are already shrunk by evidence.
         """
-        size = size if self.is_factored else 1.0
         after_click = [STAYS_AFTER_CLICK, VALUE_AFTER_CLICK]
         after_skip = [STAYS_AFTER_SKIP, VALUE_AFTER_SKIP]
         say = torch.ones(OUTPUTS)
-        say[after_click + after_skip] = 1 / size
+        say[[STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]] = 1 / size
+        say[[VALUE_AFTER_CLICK, VALUE_AFTER_SKIP]] = max(0.0, 2 - size)
         rates_say = torch.maximum(torch.eye(RATES, OUTPUTS), say)
         # What follows a skip is the state's doing; what follows a click departs from that.
         item_say = say.clone()
@@ -153,7 +149,8 @@ class Network(nn.Module):
         reward = click * (h.click_reward + order * (h.order_reward - h.click_reward))
         value = reward / (1 - h.discount * torch.lerp(stay_after_skip, stay_after_click, click))
         self.prior[:RATES] = rates
-        self.prior[RATES:] = torch.logit(value / self.highest_value, eps=1e-6)
+        self.prior[STAYS_AFTER_CLICK].lerp_(rates[STAYS_AFTER_SKIP], 1 - 1 / float(self.list_size))
+        self.prior[RATES] = torch.logit(value / self.highest_q, eps=1e-6)
 
     def encode_states(self, history: Items) -> States:
         """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left."""
@@ -169,7 +166,8 @@ class Network(nn.Module):
         )
         # An absent category must match nothing, not even another absent one.
         category = history.category.masked_fill(history.category == 0, -1)
-        baseline = self.prior + self.state_head(summary) @ self.state_say
+        prior = torch.cat([self.prior, self.prior[RATES:]])
+        baseline = prior + self.state_head(summary) @ self.state_say
         return States(history.identity, category, taste, first_layer, baseline)
 
     def encode_candidates(self, items: Items, rates: Tensor) -> Candidates:
@@ -191,34 +189,40 @@ class Network(nn.Module):
         baseline = states.baseline[:, None] + candidates.baseline
         return torch.addcmul(baseline, advantage, self.item_say)
 
-    def q(self, outputs: Tensor) -> Tensor:
-        """The expected reward of this impression and, discounted, of the rest of the visit."""
-        reward, future = self._reward_and_future(outputs)
-        return torch.addcmul(reward, future, self.list_size)
+    def reward(self, outputs: Tensor) -> Tensor:
+        """The immediate part of Q. The plain network has one output for the whole."""
+        if not self.is_factored:
+            return outputs[..., 0]
+        h = self.hyperparameters
+        click, order = outputs[..., CLICKS].sigmoid(), outputs[..., ORDERS].sigmoid()
+        return click * (h.click_reward + order * (h.order_reward - h.click_reward))
 
-    def best_value(self, outputs: Tensor) -> Tensor:
-        """Each state's value under its best candidate, for one place in the list: [B]."""
-        reward, future = self._reward_and_future(outputs)
-        return (reward + future).gather(1, self.q(outputs).argmax(1, keepdim=True))[:, 0]
+    def q(self, outputs: Tensor) -> Tensor:
+        """The expected reward of this impression and, discounted, of the rest of the visit.
+
+        Where lists are longer than one, it is that of one place in a list of items like this one.
+        """
+        if not self.is_factored:
+            return outputs[..., 0]
+        odds = outputs.movedim(-1, 0).contiguous()
+        chance = odds.sigmoid()
+        click = chance[CLICKS].clamp(1e-6, 1 - 1e-6)
+        any_click = -torch.expm1(self.list_size * torch.log1p(-click))
+        clicks_if_any = self.list_size * click / any_click
+        stay = torch.lerp(odds[STAYS_AFTER_SKIP], odds[STAYS_AFTER_CLICK], clicks_if_any).sigmoid()
+        if_clicked = stay * chance[VALUE_AFTER_CLICK]
+        if_skipped = chance[STAYS_AFTER_SKIP] * chance[VALUE_AFTER_SKIP]
+        future = torch.lerp(if_skipped, if_clicked, any_click)
+        return self.reward(outputs).add(future, alpha=self.hyperparameters.discount * self.highest_q)
 
     def score(self, states: States, candidates: Candidates) -> Tensor:
         """Q for every pair, [B, K]."""
         return self.q(self(states, candidates))
 
-    def _reward_and_future(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
-        if not self.is_factored:  # one output stands for both
-            return outputs[..., 0], outputs.new_zeros(())
-        h = self.hyperparameters
-        chance = outputs.sigmoid().unbind(-1)
-        reward = h.click_reward + chance[ORDERS] * (h.order_reward - h.click_reward)
-        if_clicked = chance[STAYS_AFTER_CLICK] * chance[VALUE_AFTER_CLICK]
-        if_skipped = chance[STAYS_AFTER_SKIP] * chance[VALUE_AFTER_SKIP]
-        future = torch.lerp(if_skipped, if_clicked, chance[CLICKS])
-        return chance[CLICKS] * reward, future * (h.discount * self.highest_value)
-
     def _embed(self, items: Items) -> Tensor:
         """An item is its category plus what sets it apart, so a new one starts in its category."""
-        embedding: Tensor = self.categories(items.category_row) + self.items(items.item_row)
+        own = self.items(items.item_row)
+        embedding: Tensor = self.categories(items.category_row).add(own, alpha=ITEM_GAIN)
         return embedding
 
     def _separated(self, layer: nn.Linear) -> Tensor:

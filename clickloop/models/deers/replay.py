@@ -103,8 +103,7 @@ class Replay:
         ts = np.repeat(steps.ts, steps.size)
         category = self.category_of[steps.item]
         self.competitor = competitors(visit, category, steps.feedback, ts, steps.item)
-        self.trials, self.successes = trials_and_successes(steps)
-        self.rates = count_rates(steps.item, self.category_of, ts, self.trials, self.successes)
+        self.rates = count_rates(steps.item, self.category_of, ts, *trials_and_successes(steps))
 
     def impressions_of(self, steps: Ints) -> tuple[Ints, Ints]:
         """The impressions of these steps, and for each the index into `steps` of its own."""
