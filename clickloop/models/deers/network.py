@@ -104,15 +104,14 @@ class Network(nn.Module):
     def expect_lists_of(self, size: float) -> None:
         """Set the usual number of items in a list, and with it who has a say in each output.
 
-        The longer the list, the less one item decides about the future, and the more of what the
-        layers would credit it with is noise. Its counted rates are already shrunk by evidence.
+        The longer the list, the less one item decides about the future, and the more of what it would
+        be credited with is noise.
         """
         after_click = [STAYS_AFTER_CLICK, VALUE_AFTER_CLICK]
         after_skip = [STAYS_AFTER_SKIP, VALUE_AFTER_SKIP]
         say = torch.ones(OUTPUTS)
         say[[STAYS_AFTER_CLICK, STAYS_AFTER_SKIP]] = 1 / size
         say[[VALUE_AFTER_CLICK, VALUE_AFTER_SKIP]] = max(0.0, 2 - size)
-        rates_say = torch.maximum(torch.eye(RATES, OUTPUTS), say)
         # What follows a skip is the state's doing; what follows a click departs from that.
         item_say = say.clone()
         item_say[after_skip] = 0
@@ -121,7 +120,7 @@ class Network(nn.Module):
         for name, value in {
             "list_size": torch.tensor([size]),
             "item_say": item_say,
-            "rates_say": rates_say,
+            "rates_say": say,
             "state_say": state_say,
         }.items():
             self.register_buffer(name, value.to(self.prior.device))
