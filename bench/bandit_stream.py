@@ -1,4 +1,4 @@
-"""A slot's bandit in a closed loop, fed the evidence that the API would read, on a made-up clock."""
+"""A slot's bandit in a closed loop, fed what the API would read, on a made-up clock."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence

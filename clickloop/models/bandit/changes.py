@@ -19,7 +19,7 @@ SPACING = 250  # the least traffic between two checkpoints
 LEAST_TRAFFIC = 20_000  # with less, new counts outweigh the old ones soon enough
 LEAST_CHANGE = 1.2  # ratio of the rates
 FALL_EVIDENCE = 10.0  # log-likelihood ratios
-RISE_EVIDENCE = 6.0  # lower, as a false rise draws the traffic that refutes it
+RISE_EVIDENCE = 5.0  # lower, as a false rise draws the traffic that refutes it
 DELAY_DOUBT = 1.5  # the truly unsettled are between none and this many times the estimate
 MOST_CHANGES = 4
 
@@ -35,7 +35,10 @@ class Changes:
         return not self._traffic or traffic - self._traffic[-1] >= max(SPACING, items)
 
     def remember(self, traffic: float, totals: Floats) -> None:
-        """`traffic` is the slot's impressions so far, and grows from call to call."""
+        """`traffic` is the slot's impressions so far, and grows from call to call.
+
+        If items may be added later, the last of `totals` must be one without counts.
+        """
         self._traffic.append(traffic)
         self._totals.append(totals)
         if len(self._traffic) > CHECKPOINTS:
@@ -48,9 +51,8 @@ class Changes:
         outdated = np.zeros((len(totals), len(items)))
         if traffic < LEAST_TRAFFIC or not self._totals:
             return outdated
-        self._totals = [padded(each, totals.shape[1]) for each in self._totals]
         present = totals[:, items]
-        checkpoints = np.stack([each[:, items] for each in self._totals], axis=1)
+        checkpoints = np.stack([each.take(items, 1, mode="clip") for each in self._totals], 1)
         suspects = np.arange(len(items))
         for _ in range(MOST_CHANGES):  # look for a later change after each one found
             at = checkpoints[:, :, suspects]  # (4, checkpoints, suspects)
@@ -80,11 +82,6 @@ def due_counts(totals: Floats) -> tuple[Floats, Floats]:
     """Successes, and the impressions that have had time for theirs."""
     successes = np.maximum(totals[SUCCESSES], 0)
     return successes, np.maximum(totals[SHOWN] - totals[PENDING], successes)
-
-
-def padded(totals: Floats, items: int) -> Floats:
-    missing = items - totals.shape[1]
-    return np.pad(totals, ((0, 0), (0, missing))) if missing else totals
 
 
 def _evidence(before: Floats, after: Floats) -> Floats:

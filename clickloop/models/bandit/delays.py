@@ -98,6 +98,7 @@ def prompt_delay(evidence: Evidence) -> float:
     """The mean delay of the outcomes that `aged_cohorts` takes to come at once."""
     delays = _histogram(evidence)[:PROMPT_BINS]
     middles = (_BIN_STARTS + _BIN_ENDS)[:PROMPT_BINS] / 2
+    middles[0] /= 2  # most of those under a second are no delay at all
     return float(delays @ middles / delays.sum()) if delays.any() else float(middles[0])
 
 

@@ -14,7 +14,6 @@ from clickloop.models.bandit.changes import (
     UNSETTLED,
     Changes,
     due_counts,
-    padded,
 )
 from clickloop.models.bandit.delays import (
     ALL_DUE,
@@ -79,7 +78,7 @@ class Memory:
             self._recall_buckets(reading)
             touched = successes > 0
         else:
-            before = padded(last.totals, items)
+            before = _padded(last.totals, items)
             totals[UNSETTLED] += _just_shown(before, last, reading, prompt_delay(evidence))
             touched = (successes != before[SUCCESSES]) | (shown != before[SHOWN])
             if self._is_checkpoint(last, reading):
@@ -88,7 +87,7 @@ class Memory:
             elif new_buckets and not self._has_own_checkpoints:
                 self._recall_buckets(reading)
                 touched = successes > 0
-            self._outdated = padded(self._outdated, items)
+            self._outdated = _padded(self._outdated, items)
             if new_buckets:  # an item that lost its traffic is not touched, yet its doubt settles
                 touched |= self._outdated[SHOWN] > 0
 
@@ -137,6 +136,11 @@ class Memory:
         self._changes, self._outdated = Changes(), np.zeros_like(totals)
         for checkpoint in reversed(checkpoints):
             self._changes.remember(*checkpoint)
+
+
+def _padded(totals: Floats, items: int) -> Floats:
+    missing = items - totals.shape[1]
+    return np.pad(totals, ((0, 0), (0, missing))) if missing else totals
 
 
 def _just_shown(before: Floats, last: _Reading, reading: _Reading, delay: float) -> Floats:

@@ -54,7 +54,8 @@ def _hope_in_gaps(successes: Floats) -> Floats:
     """Among few items, overlooking the best is costly. Among many, trying them all is, until the
     slot has earned enough to afford it."""
     items, earned = successes.shape[-1], _total(successes)
-    return np.maximum(HOPE / (1 + items / CROWD), earned / (earned + TRIAL_COST * items))
+    afforded: Floats = earned / (earned + TRIAL_COST * items)
+    return np.maximum(HOPE / (1 + items / CROWD), afforded)
 
 
 def _trials_for(rate: Floats, variance: Floats) -> Floats:

@@ -32,7 +32,7 @@ def default_scores(
     rate, weight = prior.updated(successes, trials)
     tried = weight if pending is None else weight + pending
     rate = rate + (prior.hope - prior.rate) * prior.trials / tried
-    doubt = ((1 - rate) / (4 * weight)) ** 0.5
+    doubt = ((1 - rate + 1e-9) / (4 * weight)) ** 0.5
     shift = OPTIMISM * np.log1p(traffic / tried) ** 0.5
     if pending is not None:
         doubt_left = (weight / tried) ** 0.5
