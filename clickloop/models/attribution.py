@@ -173,9 +173,10 @@ class _Join:
 
     def _is_full(self, event: Event) -> bool:
         held = len(self._ledger.showings) + len(self._ledger.outcomes)
+        shown = len(event.items) if event.type == "impression" else 0
         return (
             held >= self._limits.user_events
-            or self._impressions + len(event.items) > self._limits.user_impressions
+            or self._impressions + shown > self._limits.user_impressions
         )
 
 

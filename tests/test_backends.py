@@ -1,0 +1,154 @@
+"""One contract for every log, and one for every store."""
+
+from contextlib import closing
+
+import pytest
+
+from clickloop.backends.kafka_log import KafkaLog
+from clickloop.backends.log import Topic
+from clickloop.backends.redis_store import RedisStore
+from clickloop.backends.sqlite_log import SqliteLog
+from clickloop.backends.sqlite_store import SqliteStore
+from clickloop.backends.store import Superseded, Write
+from clickloop.clock import DAY, MINUTE, now
+from clickloop.errors import Unavailable
+from clickloop.settings import Settings
+from tests.support.site import eventually, unique_name
+
+
+@pytest.fixture(params=["sqlite", "redis", "valkey", "redis_cluster"])
+def store(request, tmp_path):
+    if request.param == "sqlite":
+        store = SqliteStore(tmp_path / "store.sqlite")
+    else:
+        url = request.getfixturevalue(request.param)
+        store = RedisStore(Settings(name=unique_name(), redis=url, kafka="unused"))
+    with closing(store):
+        yield store
+
+
+def commit(store, shard="s", state=b"state", **changes):
+    return store.commit(shard, store.heads([shard])[0].revision, state, Write(**changes))
+
+
+def table(store, name, shard="s"):
+    return store.read([(shard, name)])[0]
+
+
+def test_a_commit_changes_the_tables_the_state_and_the_revision(store):
+    assert store.heads(["s"]) == [(b"", b"")]
+    commit(store, put={"t": {b"a": b"\x00\xff", b"b": b"2"}, "gone": {b"x": b"1"}})
+    revision = commit(store, state=b"next", drop=["gone"], delete={"t": [b"b", b"absent"]})
+    assert store.heads(["s", "other"]) == [(revision, b"next"), (b"", b"")]
+    assert store.get("s", {"t": [b"a", b"b"], "gone": [b"x"]}) == {
+        "t": [b"\x00\xff", None],
+        "gone": [None],
+    }
+
+
+def test_a_commit_on_an_old_revision_writes_nothing(store):
+    old = commit(store, add={"n": {b"a": 1}})
+    commit(store, add={"n": {b"a": 1}})
+    for stale in old, b"":
+        with pytest.raises(Superseded):
+            store.commit("s", stale, b"stale", Write(add={"n": {b"a": 1}}))
+    assert table(store, "n") == {b"a": b"2"}
+    assert store.heads(["s"])[0].state == b"state"
+
+
+def test_numbers_add_up_and_rise_exactly(store):
+    large = 2**53 - 2
+    commit(store, add={"n": {b"a": 2**60}}, at_least={"m": {b"a": large, b"b": 9}})
+    commit(store, add={"n": {b"a": -1}}, at_least={"m": {b"a": large + 1, b"b": 3}})
+    assert table(store, "n") == {b"a": b"%d" % (2**60 - 1)}
+    assert table(store, "m") == {b"a": b"%d" % (large + 1), b"b": b"9"}
+
+
+def test_large_tables_go_in_and_come_out_whole(store):
+    fields = {b"%d" % n: b"v%d" % n for n in range(20_000)}
+    commit(store, put={"t": fields})
+    assert table(store, "t") == fields
+    assert store.get("s", {"t": [*fields]})["t"] == [*fields.values()]
+    cursor, scanned = store.scan("s", "t", b"", 3_000)
+    assert len(scanned) < len(fields)
+    while cursor:
+        cursor, more = store.scan("s", "t", cursor, 3_000)
+        scanned |= more
+    assert scanned == fields
+    commit(store, delete={"t": [*fields][1:]})
+    assert store.sizes([("s", "t"), ("s", "none")]) == [1, 0]
+
+
+def test_a_capped_table_drops_what_was_put_longest_ago(store):
+    def put(field, size):
+        commit(store, put={"t": {field: b"x" * size}}, caps={"t": 30})
+        return sorted(table(store, "t"))
+
+    for field in b"a", b"b", b"c", b"a":
+        put(field, 10)
+    assert put(b"d", 10) == [b"a", b"c", b"d"]
+    commit(store, delete={"t": [b"a", b"absent"]})
+    assert put(b"e", 10) == [b"c", b"d", b"e"]
+    assert put(b"e", 25) == [b"e"]
+    commit(store, drop=["t"])
+    assert put(b"f", 30) == [b"f"]
+
+
+def test_names_are_only_text_and_shards_are_apart(store):
+    name, shards = "counts:{odd} *:'", [f"bandit:{n}" for n in range(12)]
+    for shard in shards:
+        commit(store, shard, put={name: {b"shard": shard.encode()}})
+    tables = store.read([(shard, name) for shard in shards])
+    assert tables == [{b"shard": shard.encode()} for shard in shards]
+    assert store.memory()[0] > 0
+
+
+@pytest.fixture(params=["sqlite", "kafka"])
+def log(request, tmp_path):
+    if request.param == "sqlite":
+        log = SqliteLog(tmp_path / "log.sqlite")
+    else:
+        log = KafkaLog(Settings(kafka=request.getfixturevalue("kafka"), redis="unused"))
+    with closing(log):
+        yield log
+
+
+@pytest.fixture
+def topic(log):
+    name = unique_name()
+    log.create([Topic(name, 1, DAY)])
+    return name
+
+
+def append(log, topic, *values):
+    return log.append(topic, [(0, b"key", value) for value in values])
+
+
+def test_records_come_back_in_order_with_their_append_time(log, topic):
+    assert append(log, topic, b"a", b"b") + append(log, topic, b"\xff") == [0, 1, 2]
+    assert (log.starts(topic, 1), log.ends(topic, 1)) == ([0], [3])
+    first, second = log.read(topic, 0, 1, 3)
+    assert (first.offset, first.key, first.value, second.value) == (1, b"key", b"b", b"\xff")
+    assert abs(second.arrived - now()) < 5 * MINUTE
+    assert [each.value for each in log.read(topic, 0, 0, 1)] == [b"a"]
+
+
+def test_creating_a_topic_again_keeps_it(log, topic):
+    identity = log.identify(topic)
+    append(log, topic, b"a")
+    log.create([Topic(topic, 1, DAY)])
+    assert (log.identify(topic), log.ends(topic, 1)) == (identity, [1])
+    with pytest.raises(Unavailable):
+        log.identify("never-made")
+
+
+def test_a_subscription_reads_from_where_it_is_told_and_only_then(log, topic):
+    append(log, topic, b"a", b"b", b"c")
+    with closing(log.subscribe(topic, unique_name())) as subscription:
+        eventually(lambda: subscription.poll(0.1) or subscription.positions())
+        assert (subscription.poll(0.1), subscription.positions()) == ({}, {0: None})
+        for start in 1, 0:
+            subscription.seek(0, start)
+            batch = eventually(lambda: subscription.poll(0.1))[0]
+            assert (batch.start, batch.end, subscription.positions()) == (start, 3, {0: 3})
+            assert [each.value for each in batch.records] == [b"a", b"b", b"c"][start:]

@@ -1,0 +1,113 @@
+"""The command line, in embedded mode."""
+
+import gzip
+import json
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from tests.servers import free_port
+from tests.support.events import click, impression
+from tests.support.processes import Service, clickloop, refusal
+
+LINES = [json.dumps(each) for each in (impression("a b", slot=None), click("b"))]
+METARANK = [
+    {"event": "item", "item": "a", "fields": [{"name": "genres", "value": ["noir", "drama"]}]},
+    {"event": "item", "item": "unshown", "fields": [{"name": "genres", "value": "noir"}]},
+    {"event": "user", "user": "u", "fields": []},
+    {
+        "event": "ranking",
+        "id": "r",
+        "user": "u",
+        "timestamp": "1636993834000",
+        "items": [{"id": "a"}, {"id": 2}],
+    },
+    {
+        "event": "interaction",
+        "type": "purchase",
+        "id": "p",
+        "user": "u",
+        "item": "2",
+        "ranking": "r",
+        "timestamp": "2021-11-15T16:30:39Z",
+    },
+]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "\n".join(LINES).encode(),
+        ("\ufeff" + "\r\n\r\n".join(LINES) + "\r\n \r\n").encode(),
+        gzip.compress(LINES[0].encode() + b"\n") + gzip.compress(LINES[1].encode()),
+    ],
+    ids=["plain", "windows", "gzip"],
+)
+def test_replay_publishes_a_file_however_it_was_saved(open_site, embedded, tmp_path, content):
+    (tmp_path / "log").write_bytes(content)
+    done = clickloop("replay", tmp_path / "log", "--slot", "feed", **embedded)
+    assert done.stdout.startswith("2 events accepted, 0 ignored, 0 rejected")
+    site = open_site(**embedded)
+    site.settle()
+    assert site.counts("feed") == {"a": (0, 1), "b": (1, 0)}
+
+
+def test_replay_reports_bad_lines_and_goes_on(embedded, tmp_path):
+    lines = [LINES[0].encode(), b"\xff", b"x" * 5_000_000, b'{"type": "click"}', LINES[1].encode()]
+    (tmp_path / "log").write_bytes(b"\n".join(lines))
+    report = clickloop("replay", tmp_path / "log", **embedded).stdout
+    assert report.startswith("2 events accepted, 0 ignored, 3 rejected")
+    assert "1 from line 3: the line is longer" in report
+    assert "1 from line 4: Object missing required field `user`" in report
+
+
+def test_replay_of_metarank_through_the_api_and_the_status_that_follows(embedded, tmp_path):
+    (tmp_path / "log").write_text("\n".join(map(json.dumps, METARANK)))
+    (tmp_path / "c.toml").write_text("[slots.misspelt]")
+    settings = embedded | {"config": tmp_path / "c.toml"}
+    with Service(tmp_path, "up", **settings) as up:
+        flags = "--format", "metarank", "--slot", "[red]films", "--url", up.url
+        assert (
+            "2 events accepted, 1 ignored" in clickloop("replay", tmp_path / "log", *flags).stdout
+        )
+        up.settle()
+        items = up.get("/v1/slots/[red]films")["items"]
+    described = [(each["item"], each["category"], each["successes"]) for each in items]
+    assert described == [("2", None, 1), ("a", "noir", 0)]
+
+    status = clickloop("status", **settings).stdout
+    assert "[red]films (bandit): 1 successes in 2 impressions" in status
+    assert "configured, but without traffic" in status
+    assert "has traffic but no settings" in status
+
+
+def test_wrong_input_gets_one_line_that_names_the_cause(embedded, tmp_path):
+    (tmp_path / "other").write_text(json.dumps(METARANK[0]))
+    (tmp_path / "cut.gz").write_bytes(gzip.compress("\n".join(LINES).encode())[:-12])
+    (tmp_path / "c.toml").write_text("colour = 1")
+    nobody = f"127.0.0.1:{free_port()}"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        causes = {
+            ("replay", tmp_path / "none"): "no file",
+            ("replay", tmp_path): "directory",
+            ("replay", tmp_path / "other"): "--format",
+            ("replay", tmp_path / "other", "--format", "xml"): "native, metarank",
+            ("replay", tmp_path / "cut.gz"): "cannot read",
+            ("up", "--config", tmp_path / "c.toml"): "colour",
+            ("up", "--port", taken.getsockname()[1]): "cannot listen",
+            ("up", "--prot"): "--prot",
+            ("run", "chef"): "chef",
+            ("simulate", "ads", "--url", f"http://{nobody}"): "no API answers",
+            ("status", "--data", tmp_path / "none"): "no data",
+            ("reset", "misspelt"): "no slot",
+        }
+        for arguments, cause in causes.items():
+            assert cause in refusal(*arguments, **embedded)
+    assert "Redis is unavailable" in refusal("status", kafka=nobody, redis=f"redis://{nobody}")
+
+
+def test_help_and_status_do_not_import_torch(embedded):
+    script = "import sys, clickloop.cli.main, clickloop.state.status; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"

@@ -1,0 +1,53 @@
+"""The package works away from the checkout, however it was installed."""
+
+import re
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.support.processes import environment
+
+ROOT = Path(__file__).parents[1]
+
+
+def run(*command, **options):
+    done = subprocess.run(command, capture_output=True, text=True, env=environment(), **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def install(folder, source):
+    """A new environment with its own clickloop, which borrows this one's dependencies."""
+    run(sys.executable, "-m", "venv", "--without-pip", folder)
+    (packages,) = folder.glob("lib/*/site-packages")
+    python = folder / "bin" / "python"
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source)
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    where = run(python, "-c", "import clickloop; print(clickloop.__file__)", cwd=folder)
+    assert where.startswith(str(packages))
+    return folder / "bin" / "clickloop"
+
+
+def gains(table, policy):
+    """In percent over random: for the whole run, and for its last third."""
+    (row,) = [line for line in table.splitlines() if f"│ {policy}" in line]
+    return [int(gain) for gain in re.findall(r"([+-]\d+)%", row)]
+
+
+def test_the_demo_of_a_wheel_ends_with_both_policies_clearly_ahead_of_random(tmp_path):
+    run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    table = run(install(tmp_path / "env", wheel), "demo", cwd=tmp_path)
+    assert min(gains(table, "Bandit")) > 50
+    assert gains(table, "DEERS")[1] > 50
+    assert (tmp_path / "clickloop-demo.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_an_install_from_git_runs_the_demo(tmp_path):
+    if not (ROOT / ".git").exists():
+        pytest.skip("needs a git checkout")
+    script = install(tmp_path / "env", f"git+{ROOT.as_uri()}")
+    assert min(gains(run(script, "demo", "--seconds", "1", cwd=tmp_path), "Bandit")) > 50
