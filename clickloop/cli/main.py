@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from clickloop.cli import demo, experiment, operate, replay, serve, simulate, status
+from clickloop.cli import (
+    demo,
+    estimate,
+    evaluate,
+    experiment,
+    operate,
+    replay,
+    serve,
+    simulate,
+    status,
+)
 from clickloop.errors import ClickloopError
 
 app = typer.Typer(
@@ -20,7 +30,9 @@ for command in (
     status.status,
     simulate.simulate,
     replay.replay,
+    evaluate.evaluate,
     experiment.experiment,
+    estimate.estimate,
     operate.models,
     operate.reset,
     operate.rebuild,

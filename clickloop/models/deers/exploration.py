@@ -14,7 +14,7 @@ def novelty(shown: Floats) -> Floats:
 def inclusion_chances(weights: Floats, k: int) -> Floats:
     """Each item's chance of being among `k` drawn: by its weight, but at most 1. They sum to k."""
     weights = weights + EVEN_SHARE * weights.mean()
-    chances = weights * (k / weights.sum())
+    chances: Floats = weights * (k / weights.sum())
     while chances.max() > 1 + 1e-12:
         certain = chances >= 1
         rest = weights[~certain].sum() or 1.0

@@ -33,12 +33,12 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     pairwise_weight: Annotated[float, Meta(ge=0, le=100)] = 0.1
     passes: Annotated[float, Meta(gt=0, le=1000)] = 4.0  # lists replayed for each new one
     batch_size: Annotated[int, Meta(ge=1, le=65_536)] = 256  # lists, when they hold one item
-    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.004
+    learning_rate: Annotated[float, Meta(gt=0, le=1)] = 0.003
     weight_decay: Annotated[float, Meta(ge=0, le=100)] = 0.1
     item_dropout: Share = 0.3  # how often an item is trained on as if it were new
     target_rate: Annotated[float, Meta(gt=0, le=1)] = 0.02  # the target network's step per update
 
     # Serving.
     exploration: Share = 0.05  # answers drawn at random, little-shown items first
-    optimism: Annotated[float, Meta(ge=0, le=10)] = 0.5  # standard errors added to a click rate
+    optimism: Annotated[float, Meta(ge=0, le=10)] = 1.0  # standard errors added to a click rate
     recall_size: Annotated[int, Meta(ge=16, le=1_000_000)] = 1024  # items scored per request

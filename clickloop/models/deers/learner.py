@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -57,6 +57,8 @@ class Learner:
     Carries on from `weights`, which an earlier `export` gave; raises BadInput if they are damaged
     or have another shape, or if torch cannot use `device`.
     """
+
+    _owed: float  # steps still to be replayed
 
     def __init__(
         self,
@@ -136,7 +138,7 @@ class Learner:
         self._target = copy.deepcopy(self._online).requires_grad_(False)
         self._optimiser = _optimiser_for(self._online)
         self._progress = Progress(self._header.arrived)
-        self._owed = 0.0  # steps still to be replayed
+        self._owed = 0.0
         self._last_sane = weights
 
     def _keep_or_undo(self, flaw: str | None) -> None:
@@ -204,7 +206,7 @@ def _optimiser_for(network: Network) -> torch.optim.Optimizer:
     h = network.hyperparameters
     decaying = [weight for name, weight in network.named_parameters() if "weight" in name]
     others = [weight for name, weight in network.named_parameters() if "weight" not in name]
-    groups = [{"params": decaying}, {"params": others, "weight_decay": 0.0}]
+    groups: list[dict[str, Any]] = [{"params": decaying}, {"params": others, "weight_decay": 0.0}]
     return torch.optim.AdamW(groups, lr=h.learning_rate, weight_decay=h.weight_decay, fused=True)
 
 

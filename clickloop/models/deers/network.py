@@ -104,8 +104,8 @@ class Network(nn.Module):
     def expect_lists_of(self, size: float) -> None:
         """Set the usual number of items in a list, and with it who has a say in each output.
 
-        The longer the list, the less one item decides about the future, and the more of what it would
-        be credited with is noise.
+        The longer the list, the less one item decides about the future, and the more of what it
+        would be credited with is noise.
         """
         after_click = [STAYS_AFTER_CLICK, VALUE_AFTER_CLICK]
         after_skip = [STAYS_AFTER_SKIP, VALUE_AFTER_SKIP]
@@ -212,7 +212,9 @@ class Network(nn.Module):
         if_clicked = stay * chance[VALUE_AFTER_CLICK]
         if_skipped = chance[STAYS_AFTER_SKIP] * chance[VALUE_AFTER_SKIP]
         future = torch.lerp(if_skipped, if_clicked, any_click)
-        return self.reward(outputs).add(future, alpha=self.hyperparameters.discount * self.highest_q)
+        return self.reward(outputs).add(
+            future, alpha=self.hyperparameters.discount * self.highest_q
+        )
 
     def score(self, states: States, candidates: Candidates) -> Tensor:
         """Q for every pair, [B, K]."""
@@ -226,7 +228,7 @@ class Network(nn.Module):
 
     def _separated(self, layer: nn.Linear) -> Tensor:
         """The weights of a layer whose inputs are the clicked half, then the skipped half."""
-        return (layer.weight.unflatten(1, (2, -1)) * self.reach[:, :, None]).flatten(1)
+        return (layer.weight.view(layer.out_features, 2, -1) * self.reach[:, :, None]).flatten(1)
 
     def _joint_layers(self, first_layer: Tensor) -> Tensor:
         outputs: Tensor = self.head(self.joint(first_layer.relu_()).relu_())

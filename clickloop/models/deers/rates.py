@@ -56,18 +56,23 @@ def _blame(item: Ints, step: Ints, ended: Flags) -> Floats:
     return np.minimum(blame, 1)
 
 
-def count_rates(item: Ints, category_of: Ints, ts: Ints, trials: Flags, successes: Floats) -> Rates:
-    """Shrink each item's rates towards its category's, and those towards the slot's."""
-    overall = (successes.sum(0) + 0.5) / (trials.sum(0) + 1)
-    by_time = np.argsort(ts, kind="stable")
-    counts = np.concatenate([trials, successes], axis=1)  # [I, 2 * RATES]
+def count_rates(
+    item: Ints, category_of: Ints, turn: Ints, trials: Flags, successes: Floats
+) -> Rates:
+    """Shrink each item's rates towards its category's, and those towards the slot's.
 
-    categories = _Tally(category_of[item], int(category_of.max()) + 1, by_time, ts, counts)
+    `turn` is [I]: the place in time of each impression's list.
+    """
+    overall = (successes.sum(0) + 0.5) / (trials.sum(0) + 1)
+    by_time = np.argsort(turn, kind="stable")
+    counts = np.concatenate([trials, successes], axis=1, dtype=np.float32)  # [I, 2 * RATES]
+
+    categories = _Tally(category_of[item], int(category_of.max()) + 1, by_time, turn, counts)
     strength = _prior_strength(categories.total, overall)
     of_category = _smoothed(categories.total, overall, strength)
     category_when_shown = _smoothed(categories.earlier, overall, strength)
 
-    items = _Tally(item, len(category_of), by_time, ts, counts)
+    items = _Tally(item, len(category_of), by_time, turn, counts)
     strength = _prior_strength(items.total, of_category[category_of])
     of_item = _smoothed(items.total, of_category[category_of], strength)
     when_shown = _smoothed(items.earlier, category_when_shown, strength)
@@ -90,7 +95,7 @@ def count_rates(item: Ints, category_of: Ints, ts: Ints, trials: Flags, successe
 class _Tally:
     """Counts by key: in total, and as they stood just before each impression."""
 
-    def __init__(self, key: Ints, keys: int, by_time: Ints, ts: Ints, counts: Floats) -> None:
+    def __init__(self, key: Ints, keys: int, by_time: Ints, turn: Ints, counts: Floats) -> None:
         order = by_time[np.argsort(key[by_time], kind="stable")]
         key = key[order]
         running = np.zeros((len(key) + 1, counts.shape[1]))
@@ -98,7 +103,7 @@ class _Tally:
         bounds = np.searchsorted(key, np.arange(keys + 1))
         self.total = np.diff(running[bounds], axis=0).astype(np.float32)
         self.earlier = np.empty(counts.shape, dtype=np.float32)
-        self.earlier[order] = running[starts_of_runs(key, ts[order])] - running[bounds[key]]
+        self.earlier[order] = running[starts_of_runs(key, turn[order])] - running[bounds[key]]
 
 
 def _smoothed(counts: Floats, prior: Floats, strength: Floats) -> Floats:

@@ -77,7 +77,7 @@ class Progress:
     @staticmethod
     def _marks(steps: Steps) -> Ints:
         # Learning how a visit ended is news too.
-        return steps.fingerprint ^ (steps.sequel == ENDS)
+        return np.asarray(steps.fingerprint ^ (steps.sequel == ENDS))
 
 
 class Replay:
@@ -103,7 +103,9 @@ class Replay:
         ts = np.repeat(steps.ts, steps.size)
         category = self.category_of[steps.item]
         self.competitor = competitors(visit, category, steps.feedback, ts, steps.item)
-        self.rates = count_rates(steps.item, self.category_of, ts, *trials_and_successes(steps))
+        # Lists of one time still take turns, or a log dated by the day would count nothing in it.
+        turn = np.repeat(np.argsort(np.argsort(steps.ts, kind="stable")), steps.size)
+        self.rates = count_rates(steps.item, self.category_of, turn, *trials_and_successes(steps))
 
     def impressions_of(self, steps: Ints) -> tuple[Ints, Ints]:
         """The impressions of these steps, and for each the index into `steps` of its own."""

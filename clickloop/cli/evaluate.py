@@ -1,0 +1,61 @@
+"""`clickloop evaluate`: the offline test."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from clickloop.cli.common import AsJson, Config, printable
+from clickloop.settings import Slot, load_settings
+
+
+def evaluate(
+    file: Path,
+    format_name: Annotated[str, typer.Option("--format", help="As for replay.")] = "native",
+    slot: Annotated[
+        str | None,
+        typer.Option(help="The slot to test, and that of impressions which name none."),
+    ] = None,
+    category_field: Annotated[
+        str | None, typer.Option(help="The field of Metarank items that holds the category.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="For training, and for breaking ties.")] = 0,
+    config: Config = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train on the first 70% of a log by time, and rank the lists of the rest."""
+    from clickloop.models.evaluation.split import attributed, split_by_time
+    from clickloop.producers.formats import translator
+    from clickloop.producers.formats.base import Mapping
+    from clickloop.producers.log_file import LogFile
+    from clickloop.producers.whole_log import WholeLog
+
+    settings = load_settings(config)
+    log_file = LogFile(file, translator(format_name, Mapping(slot, category_field)))
+    log = WholeLog.of(log_file)
+    slot = slot or log.busiest_slot()
+    options = settings.slots.get(slot, Slot())
+    users = attributed(log.events, slot, settings)
+    split = split_by_time(users, options.visit_gap, options.deers.history_length)
+
+    # Only now, so that a wrong file is reported without the wait for torch.
+    import torch
+
+    from clickloop.models.evaluation.scoring import baseline_qualities, deers_quality
+
+    torch.set_num_threads(1)  # the operations are too small to share out
+    qualities = baseline_qualities(split, seed)
+    qualities["deers"] = deers_quality(split, log.categories, options.deers, seed, settings.device)
+
+    if as_json:
+        rankers = {name: quality._asdict() for name, quality in qualities.items()}
+        counts = {"ranked": len(split.cases), "rejected": log_file.rejected}
+        print(json.dumps({"rankers": rankers, "slot": slot, **counts}))
+        return
+    print(
+        f"Slot {printable(slot)}: {len(split.cases):,} lists or visits ranked,"
+        f" {log_file.rejected:,} lines rejected\n\n{'ranker':<12}{'MAP':>7}{'NDCG@40':>10}"
+    )
+    for name, quality in qualities.items():
+        print(f"{name:<12}{quality.map:>7.3f}{quality.ndcg40:>10.3f}")

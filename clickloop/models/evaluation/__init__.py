@@ -1,0 +1,1 @@
+"""The offline test: train on the first part of a log, and rank what the rest really showed."""

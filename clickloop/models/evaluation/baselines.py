@@ -1,0 +1,54 @@
+"""Rankers that only count. Each gives a score to every item of a case."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from clickloop.models.evaluation.split import Case
+from clickloop.models.trail import Trail
+
+PRIOR_IMPRESSIONS, PRIOR_CLICKS = 10, 2  # the prior is worth at least both
+NEIGHBOUR_WEIGHT = 1.5  # in overall click rates
+
+
+class Baselines:
+    def __init__(self, training: Iterable[Trail]) -> None:
+        self._shown: Counter[str] = Counter()
+        self._clicks: Counter[str] = Counter()
+        self._clickers: dict[str, set[int]] = defaultdict(set)
+        self._similarities: dict[tuple[str, str], float] = {}
+        for user, trail in enumerate(training):
+            for showing in trail.showings:
+                if not showing.shown:
+                    continue
+                self._shown.update(showing.items)
+                for index in showing.feedback:
+                    self._clicks[showing.items[index]] += 1
+                    self._clickers[showing.items[index]].add(user)
+        self._overall = (self._clicks.total() + 1) / (self._shown.total() + 2)
+        self._prior = max(PRIOR_IMPRESSIONS, PRIOR_CLICKS / self._overall)
+
+    def popularity(self, case: Case) -> list[float]:
+        """The click rate, smoothed towards that of all items."""
+        return [
+            (self._clicks[item] + self._prior * self._overall) / (self._shown[item] + self._prior)
+            for item in case.items
+        ]
+
+    def item_knn(self, case: Case) -> list[float]:
+        """The click rate, plus the likeness to the user's clicks. An item is most like itself."""
+        weight = NEIGHBOUR_WEIGHT * self._overall / math.sqrt(len(case.clicked) or 1)
+        return [
+            rate + weight * sum(self._similarity(item, other) for other in case.clicked)
+            for item, rate in zip(case.items, self.popularity(case), strict=True)
+        ]
+
+    def _similarity(self, item: str, other: str) -> float:
+        """The cosine between the sets of users who clicked each."""
+        if item == other:
+            return 1.0
+        if (item, other) not in self._similarities:
+            ours, theirs = self._clickers[item], self._clickers[other]
+            cosine = len(ours & theirs) / math.sqrt((len(ours) + 1) * (len(theirs) + 1))
+            self._similarities[item, other] = cosine
+        return self._similarities[item, other]

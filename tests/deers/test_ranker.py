@@ -1,0 +1,110 @@
+"""What a trained model answers."""
+
+from collections import Counter
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pytest
+from msgspec.structs import replace
+
+from clickloop.models.deers import model
+from clickloop.models.deers.exploration import draw, inclusion_chances
+from clickloop.models.deers.ranker import Ranker
+
+if TYPE_CHECKING:
+    from tests.deers.conftest import Log
+
+LIKES_FILMS = ["film1", "film2", "film3"], ["book1", "game1", "book2"]
+LIKES_BOOKS = ["book1", "book2", "book3"], ["film1", "game1", "film2"]
+
+
+@pytest.fixture(scope="module")
+def greedy(weights: bytes) -> Ranker:
+    loaded = model.from_bytes(weights)
+    loaded.header.hyperparameters = replace(
+        loaded.header.hyperparameters, exploration=0.0, optimism=0.0
+    )
+    return Ranker(model.to_bytes(loaded))
+
+
+def test_users_get_their_own_category_with_scores_that_are_q(greedy: Ranker, log: "Log") -> None:
+    items = list(log.categories)
+    shelf = greedy.prepare(items, log.categories)
+    for history, liked in ((LIKES_FILMS, "film"), (LIKES_BOOKS, "book")):
+        choice = greedy.choose(shelf, *history, None, 3, np.random.default_rng(0))
+        chosen = [items[index] for index in choice.indices]
+        assert [log.categories[item] for item in chosen] == [liked] * 3
+        assert choice.propensities == [1, 1, 1]
+        assert choice.scores == sorted(choice.scores, reverse=True)
+        q = greedy.q_values([history], [chosen], log.categories)[0]
+        assert choice.scores == pytest.approx(q, rel=1e-5)
+
+
+def test_items_never_seen_are_placed_by_their_category(greedy: Ranker) -> None:
+    categories = {f"new {kind} {n}": kind for kind in ("book", "film") for n in range(4)}
+    shelf = greedy.prepare(["new book 0", "new film 0", "uncategorised"], categories)
+    for best, kind in enumerate(("book", "film")):
+        clicked = [f"new {kind} {n}" for n in (1, 2, 3)]
+        assert greedy.choose(shelf, clicked, [], None, 1, np.random.default_rng(0))[0] == [best]
+
+
+@pytest.mark.parametrize("allowed", [None, [], [5], [20, 3, 9]])
+def test_an_answer_is_distinct_allowed_and_short_if_need_be(
+    weights: bytes, log: "Log", allowed: list[int] | None
+) -> None:
+    ranker = Ranker(weights)
+    shelf = ranker.prepare(list(log.categories), log.categories)
+    index = None if allowed is None else np.array(allowed, dtype=np.intp)
+    histories = [(["film1"] * 50, [])] * 20
+    for choice in ranker.choose_for_many(shelf, histories, index, 30, np.random.default_rng(0)):
+        assert sorted(choice.indices) == sorted(range(24) if allowed is None else allowed)
+
+
+def test_an_empty_shelf_gives_an_empty_answer(greedy: Ranker) -> None:
+    shelf = greedy.prepare([], {})
+    assert greedy.choose(shelf, [], [], None, 1, np.random.default_rng(0)) == ([], [], [])
+
+
+@pytest.mark.parametrize("k", [1, 3])
+def test_propensities_match_frequencies_and_favour_new_items(
+    weights: bytes, log: "Log", k: int
+) -> None:
+    ranker, answers = Ranker(weights), 4_000
+    items = ["film4", "film5", "film6", "book4", "game4", "new book"]
+    shelf = ranker.prepare(items, log.categories | {"new book": "book"})
+    seen: Counter[tuple[int, int]] = Counter()
+    stated: dict[tuple[int, int], float] = {}
+    histories = [LIKES_FILMS] * answers
+    for choice in ranker.choose_for_many(shelf, histories, None, k, np.random.default_rng(0)):
+        for place, propensity in zip(enumerate(choice.indices), choice.propensities, strict=True):
+            seen[place] += 1
+            assert stated.setdefault(place, propensity) == propensity
+    assert len(seen) == k * len(items)
+    assert sum(stated.values()) == pytest.approx(k)
+    for place, chance in stated.items():
+        error = (chance * (1 - chance) / answers) ** 0.5
+        assert seen[place] / answers == pytest.approx(chance, abs=4 * error)
+    assert stated[0, items.index("new book")] > 2 * stated[0, items.index("book4")]
+
+
+def test_an_item_too_heavy_to_draw_in_proportion_is_drawn_exactly_once() -> None:
+    chances = inclusion_chances(np.array([100.0, 1, 1, 1]), 3)
+    assert chances == pytest.approx([1, 2 / 3, 2 / 3, 2 / 3])
+    rng = np.random.default_rng(0)
+    for _ in range(100):
+        drawn = set(draw(chances, 3, rng).tolist())
+        assert len(drawn) == 3
+        assert 0 in drawn
+
+
+def test_recall_finds_the_best_of_a_large_shelf_within_what_is_allowed(
+    greedy: Ranker, log: "Log"
+) -> None:
+    categories = {f"extra{n}": ("book", "game", None)[n % 3] or f"niche{n}" for n in range(3_000)}
+    categories |= log.categories
+    items = list(categories)
+    shelf = greedy.prepare(items, categories)
+    q = greedy.q_values([LIKES_FILMS], [items], categories)[0]
+    for allowed in (np.arange(len(items)), np.arange(1, len(items), 2)):
+        choice = greedy.choose(shelf, *LIKES_FILMS, allowed, 2, np.random.default_rng(0))
+        assert choice.indices == allowed[np.argsort(-q[allowed])[:2]].tolist()
