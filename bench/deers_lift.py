@@ -42,6 +42,7 @@ SHAPES: dict[str, tuple[dict[str, Any], int]] = {  # the shop, and the length of
 CURVE = (3_000, 10_000, 30_000, 100_000)
 SHORT_RUN = (10_000,)
 SHAPE_RUN = (20_000,)
+LONG_HISTORY = 50
 # Student's t at 97.5%, from 2 seeds up; beyond these it is close to the last.
 STUDENT_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
@@ -98,24 +99,34 @@ def shapes(seeds: range) -> None:
         shop_rows({"Thompson sampling": Thompson, "DEERS": deers()}, seeds, SHAPE_RUN, k, **shape)
 
 
-def ranklens(seeds: range) -> None:
+def ranklens_rows(seeds: range, variants: dict[str, Hyperparameters], history_length: int) -> None:
     if not (folder := os.environ.get("CLICKLOOP_DATASETS")):
         raise SystemExit("set CLICKLOOP_DATASETS to the folder that holds ranklens/")
     file = Path(folder, "ranklens", "events.jsonl.gz")
-    log, slot = WholeLog.of(LogFile(file, translator("metarank", Mapping()))), Slot()
+    log = WholeLog.of(LogFile(file, translator("metarank", Mapping())))
     users = attributed(log.events, log.busiest_slot(), Settings())
-    split = split_by_time(users, slot.visit_gap, slot.deers.history_length)
-    print(f"MAP and NDCG@40 over {len(split.cases):,} lists")
+    split = split_by_time(users, Slot().visit_gap, history_length)
+    print(f"MAP and NDCG@40 over {len(split.cases):,} lists, with histories of {history_length}")
     baselines = [baseline_qualities(split, seed) for seed in seeds]
     for name in baselines[0]:
         print_row(name, (qualities[name] for qualities in baselines), digits=4)
-    for name, settings in ABLATIONS.items():
-        h = Hyperparameters(**settings)
+    for name, h in variants.items():
         print_row(name, (deers_quality(split, log.categories, h, s) for s in seeds), digits=4)
 
 
+def ranklens(seeds: range) -> None:
+    variants = {name: Hyperparameters(**settings) for name, settings in ABLATIONS.items()}
+    ranklens_rows(seeds, variants, Hyperparameters().history_length)
+
+
+def ranklens_long(seeds: range) -> None:
+    ranklens_rows(seeds, {"DEERS": Hyperparameters(history_length=LONG_HISTORY)}, LONG_HISTORY)
+
+
 if __name__ == "__main__":
-    tables = {table.__name__: table for table in (curve, ablations, shapes, ranklens)}
+    tables = {
+        table.__name__: table for table in (curve, ablations, shapes, ranklens, ranklens_long)
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("table", choices=tables)
     parser.add_argument("--seeds", type=int, default=5, choices=range(2, 101), metavar="N")

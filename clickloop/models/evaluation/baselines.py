@@ -8,7 +8,7 @@ from clickloop.models.evaluation.split import Case
 from clickloop.models.trail import Trail
 
 PRIOR_IMPRESSIONS, PRIOR_CLICKS = 10, 2  # the prior is worth at least both
-NEIGHBOUR_WEIGHT = 1.5  # in overall click rates
+NEIGHBOUR_WEIGHT, REPEAT_WEIGHT = 1.0, 2.5  # in overall click rates
 
 
 class Baselines:
@@ -36,17 +36,20 @@ class Baselines:
         ]
 
     def item_knn(self, case: Case) -> list[float]:
-        """The click rate, plus the likeness to the user's clicks. An item is most like itself."""
-        weight = NEIGHBOUR_WEIGHT * self._overall / math.sqrt(len(case.clicked) or 1)
+        """The click rate, raised by the likeness to the user's clicks and by being one of them."""
+        weight = NEIGHBOUR_WEIGHT / math.sqrt(len(case.clicked) or 1)
+        affinities = (
+            weight * sum(self._similarity(item, other) for other in case.clicked if other != item)
+            + REPEAT_WEIGHT * (item in case.clicked)
+            for item in case.items
+        )
         return [
-            rate + weight * sum(self._similarity(item, other) for other in case.clicked)
-            for item, rate in zip(case.items, self.popularity(case), strict=True)
+            rate + self._overall * affinity
+            for rate, affinity in zip(self.popularity(case), affinities, strict=True)
         ]
 
     def _similarity(self, item: str, other: str) -> float:
         """The cosine between the sets of users who clicked each."""
-        if item == other:
-            return 1.0
         if (item, other) not in self._similarities:
             ours, theirs = self._clickers[item], self._clickers[other]
             cosine = len(ours & theirs) / math.sqrt((len(ours) + 1) * (len(theirs) + 1))
