@@ -1,4 +1,4 @@
-"""Regret with immediate feedback: `python -m bench.bandit_regret [--peers]`."""
+"""Regret with immediate feedback: `python -m bench.bandit_regret [--peers] [PROBLEM...]`."""
 
 import csv
 import os
@@ -47,23 +47,22 @@ def upworthy(seed: int) -> list[Problem]:
     return [problems[each] for each in np.random.default_rng(seed).permutation(len(problems))]
 
 
-def regrets(problems: list[Problem], options: BanditOptions, seed: int) -> Floats:
-    """In no particular order: problems of like size are run side by side."""
+def regrets(batches: list[list[Problem]], options: BanditOptions) -> Floats:
+    """(batches, problems). Problems of like size are run side by side, each on its own draws."""
+    problems = [problem for batch in batches for problem in batch]
     alike = defaultdict(list)
-    for problem in problems:
-        alike[len(problem.rates), problem.impressions.bit_length()].append(problem)
-    rng, parts = np.random.default_rng(seed), []
+    for number, problem in enumerate(problems):
+        alike[len(problem.rates), problem.impressions.bit_length()].append(number)
+    rng, regret = np.random.default_rng(0), np.zeros(len(problems))
     for group in alike.values():
-        rates, impressions = map(np.array, zip(*group, strict=True))
-        parts.append(run_experiment(rates, impressions, len(group), options, rng).regret)
-    return np.concatenate(parts)
+        rates, impressions = map(np.array, zip(*(problems[each] for each in group), strict=True))
+        regret[group] = run_experiment(rates, impressions, len(group), options, rng).regret
+    return regret.reshape(len(batches), -1)
 
 
 def compare_rules(name: str, problems: Callable[[int], list[Problem]]) -> None:
-    default, textbook = (
-        np.array([regrets(problems(seed), options, seed) for seed in SEEDS])
-        for options in RULES.values()
-    )
+    batches = [problems(seed) for seed in SEEDS]
+    default, textbook = (regrets(batches, options) for options in RULES.values())
     ours, theirs = default.mean(axis=1), textbook.mean(axis=1)
     means = (with_interval(each.tolist()) for each in (ours, theirs, 100 * (1 - ours / theirs)))
     tails = (f"{np.percentile(each, 99):,.0f}" for each in (default, textbook))
@@ -74,7 +73,7 @@ def compare_peers(name: str, problems: Callable[[int], list[Problem]], sample: i
     """The peers are too slow for all the runs, so every learner gets the same few problems."""
     samples = [problems(seed)[:sample] for seed in SEEDS]
     cells = [
-        [float(regrets(samples[seed] * 20, options, seed).mean()) for seed in SEEDS]
+        regrets([few * 10 for few in samples], options).mean(axis=1).tolist()
         for options in RULES.values()
     ]
     for make in PEERS.values():
@@ -87,9 +86,10 @@ def compare_peers(name: str, problems: Callable[[int], list[Problem]], sample: i
 
 
 def main() -> None:
-    suites = [("Nine ads", nine_ads, 8), ("100 ads", hundred_ads, 1), ("Upworthy", upworthy, 6)]
+    suites = [("Nine ads", nine_ads, 4), ("100 ads", hundred_ads, 1), ("Upworthy", upworthy, 3)]
     if "CLICKLOOP_DATASETS" not in os.environ:
         print("CLICKLOOP_DATASETS is not set: leaving out", suites.pop()[0])
+    suites = [suite for suite in suites if suite[0] in sys.argv] or suites
     if "--peers" in sys.argv:
         print_row("Problem", "Runs", *RULES, *PEERS)
         for suite in suites:

@@ -35,7 +35,9 @@ def estimate(
             metavar="FIELD=NAME", help="The header of item, position, reward, propensity or target."
         ),
     ] = None,
-    separator: Annotated[str, typer.Option(help="Between a file's cells, or `tab`.")] = ",",
+    separator: Annotated[
+        str | None, typer.Option(help="Between cells, if not a comma, semicolon or tab.")
+    ] = None,
     as_json: AsJson = False,
     data: Data = None,
     config: Config = None,
@@ -49,7 +51,9 @@ def estimate(
     )
     from clickloop.producers.impression_table import FIELDS, ImpressionTable
 
-    columns, separator = _columns(column or [], FIELDS), _separator(separator)
+    if separator is not None and not (len(separator) == 1 and separator.isascii()):
+        raise BadInput(f"--separator takes one ASCII character, not {separator!r}")
+    columns = _columns(column or [], FIELDS)
     table, left_out = None, 0
     if file is not None and slot is None:
         table = ImpressionTable(file, columns, separator)
@@ -96,13 +100,6 @@ def _columns(pairs: list[str], fields: tuple[str, ...]) -> dict[str, str]:
             raise BadInput(f"--column takes FIELD=NAME, with a field of {', '.join(fields)}")
         columns[field] = name
     return columns
-
-
-def _separator(written: str) -> str:
-    separator = "\t" if written in ("tab", r"\t") else written
-    if len(separator) != 1 or not separator.isascii():
-        raise BadInput(f"--separator takes one ASCII character or `tab`, not {written!r}")
-    return separator
 
 
 def _print(result: "OffPolicy", target: str, left_out: int) -> None:

@@ -10,6 +10,7 @@ from clickloop.errors import BadInput
 from clickloop.models.off_policy import Floats, Logged
 
 FIELDS = ("item", "position", "reward", "propensity", "target")
+_SEPARATORS = "\t;,"  # the first that splits the header
 _TRUTH = {"true": "1", "false": "0"}
 _ROW = "\0row"  # no header has this name
 
@@ -17,12 +18,15 @@ _ROW = "\0row"  # no header has this name
 class ImpressionTable:
     """`columns` gives the header of each field that does not go by its own name."""
 
-    def __init__(self, path: Path, columns: Mapping[str, str], separator: str = ",") -> None:
+    def __init__(self, path: Path, columns: Mapping[str, str], separator: str | None) -> None:
         self._path, self._columns = path, columns
         if not path.is_file():
             raise BadInput(f"there is no file {path}")
         try:
-            cells = pl.read_csv(path, separator=separator, infer_schema=False, glob=False)
+            for each in separator or _SEPARATORS:
+                cells = pl.read_csv(path, separator=each, infer_schema=False, glob=False)
+                if cells.width > 1:
+                    break
         except (pl.exceptions.PolarsError, OSError) as error:
             cause = str(error).partition("\n")[0]
             raise BadInput(f"cannot read {path} as UTF-8 CSV with a header: {cause}") from None
@@ -44,7 +48,7 @@ class ImpressionTable:
         self._require("position", (positions % 1 == 0) & (abs(positions) < 1e9), "a position")
         self._require("reward", rewards >= 0, "a reward of 0 or more")
         self._require(
-            "propensity", (propensities >= 1e-100) & (propensities <= 1), "a chance above 0"
+            "propensity", (propensities >= 1e-100) & (propensities <= 1), "above 0 and at most 1"
         )
         return Logged(
             items.to_numpy().astype(str), positions.astype(np.int64), rewards, propensities

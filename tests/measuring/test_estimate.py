@@ -74,7 +74,8 @@ def test_a_log_reads_the_same_as_a_spreadsheet_saves_it(tmp_path: Path) -> None:
     saved = "\ufeff" + LOG.replace("item", " Item").replace(",1,", ", TRUE,") + ",,\n\n"
     path = tmp_path / "log[1].csv.gz"
     path.write_bytes(gzip.compress(saved.replace(",", ";").replace("\n", "\r\n").encode()))
-    assert estimated(path, "--separator", ";") == expected
+    assert estimated(path) == expected
+    assert estimated(written(tmp_path, LOG.replace(",", "|")), "--separator", "|") == expected
 
 
 def test_a_thin_log_comes_with_a_warning(tmp_path: Path) -> None:
@@ -91,7 +92,7 @@ def test_a_thin_log_comes_with_a_warning(tmp_path: Path) -> None:
         (LOG + "a,,0.5\n", [], "row 7 .* reward is ''"),
         (LOG + "a,-1,0.5\n", [], "0 or more"),
         (LOG.replace("reward", "click"), [], "--column reward=NAME"),
-        (LOG.replace(",", ";"), [], "--separator"),
+        (LOG.replace(",", "|"), [], "--separator"),
         ("item,reward,propensity\n", [], "no impressions"),
         ("", [], "cannot read"),
         (LOG, ["--target", "item:z"], "never shown"),

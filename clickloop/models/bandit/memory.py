@@ -26,6 +26,7 @@ from clickloop.models.bandit.evidence import Evidence, Floats
 
 LEAP = 0.25  # of the slot's counts: more than this between checkpoints is a bulk load
 SLIP = 0.01  # counts fall a little when a credit moves, and by more on a reset
+FEWEST_SUCCESSES = 3  # an item with fewer is not worth testing for a change
 CHECKPOINT_RATIO = 1.5  # between the ages of checkpoints taken from the buckets
 
 
@@ -76,7 +77,7 @@ class Memory:
         if self._is_break(reading):
             self._has_own_checkpoints, self._anchor = False, reading
             self._recall_buckets(reading)
-            touched = successes > 0
+            touched = shown > 0
         else:
             before = _padded(last.totals, items)
             totals[UNSETTLED] += _just_shown(before, last, reading, prompt_delay(evidence))
@@ -84,14 +85,14 @@ class Memory:
             if self._is_checkpoint(last, reading):
                 self._changes.remember(last.traffic, last.totals)
                 self._has_own_checkpoints, self._anchor = True, last
-            elif new_buckets and not self._has_own_checkpoints:
+            elif new_buckets and self._is_loading(reading):
                 self._recall_buckets(reading)
-                touched = successes > 0
+                touched = shown > 0
             self._outdated = _padded(self._outdated, items)
             if new_buckets:  # an item that lost its traffic is not touched, yet its doubt settles
                 touched |= self._outdated[SHOWN] > 0
 
-        tested = np.flatnonzero(touched)
+        tested = np.flatnonzero(touched & (successes >= FEWEST_SUCCESSES))
         self._outdated[:, tested] = self._changes.outdated(reading.traffic, totals, tested)
         self._last = reading
         return Current(
@@ -116,6 +117,10 @@ class Memory:
             and reading.newest > last.newest
             and self._changes.is_checkpoint_due(last.traffic, last.totals.shape[1])
         )
+
+    def _is_loading(self, reading: _Reading) -> bool:
+        """Whether nothing newer has followed the last break, so that the buckets know best."""
+        return not self._has_own_checkpoints and reading.newest == self._anchor.newest
 
     def _recall_buckets(self, reading: _Reading) -> None:
         """Replace the checkpoints by the totals as they stood at the start of some buckets."""

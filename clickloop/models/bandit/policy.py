@@ -40,7 +40,7 @@ class Bandit:
 
         def rates() -> BetaScores:
             rate, weight = prior.updated(current.successes, current.trials)
-            return BetaScores(rate * weight, (1 - rate) * weight, worth)
+            return BetaScores(rate * weight, np.maximum((1 - rate) * weight, 1e-3), worth)
 
         recheck = recheck_share(self._options.recheck, traffic, successes).item()
         return Posterior(served, rates, self._options.floor, recheck)

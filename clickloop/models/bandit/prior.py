@@ -7,11 +7,11 @@ import numpy as np
 from clickloop.models.bandit.evidence import Floats
 
 USUAL_SPREAD = 0.5  # of rates within a slot, as standard deviation over mean
-USUAL_SPREAD_WEIGHT = 2.0  # that guess counts as much as this many well-measured items
-LEAST_SPREAD = 0.13
-TRUST = 0.6  # the share of its fitted weight that the prior gets, since the fit is rough
+USUAL_SPREAD_WEIGHT = 4.0  # that guess counts as much as this many well-measured items
+LEAST_SPREAD = 0.15
+TRUST = 0.55  # the share of its fitted weight that the prior gets, since the fit is rough
 
-HOPE = 2.2  # in gaps between the pooled rate and the leader's
+HOPE = 2.7  # in gaps between the pooled rate and the leader's
 CROWD = 20  # among this many items, hope is halved
 TRIAL_COST = 50  # successes per item, at which hope is half restored
 

@@ -7,8 +7,8 @@ from clickloop.models.bandit.prior import Prior
 from clickloop.models.bandit.scores import BetaScores, LogisticScores
 
 # All three are in posterior standard deviations.
-NOISE = 0.15  # the logistic scale of a draw
-OPTIMISM = 0.34
+NOISE = 0.125  # the logistic scale of a draw
+OPTIMISM = 0.49
 PATIENCE = 0.5
 
 
