@@ -60,7 +60,8 @@ class Batches:
 
         valued = sequel != OPEN
         if target.is_factored:  # it learns whether a visit goes on apart from what that is worth
-            valued = (sequel == GOES_ON) & (self._rng.random(len(steps)) < VALUED_SHARE)
+            share = VALUED_SHARE if target.hyperparameters.discount else 0
+            valued = (sequel == GOES_ON) & (self._rng.random(len(steps)) < share)
         goes_on = valued & (sequel == GOES_ON)
         next_value = torch.zeros(len(steps), device=self._device)
         if goes_on.any() and target.hyperparameters.discount:
