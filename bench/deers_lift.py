@@ -34,14 +34,13 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "discount 0": {"discount": 0.0},
     "plain network": {"network": "plain"},
 }
-SHAPES: dict[str, tuple[dict[str, Any], int]] = {  # the shop, and the length of a list
-    "1% click rate": ({"click_rate": 0.01}, 1),
-    "lists of 5": ({}, 5),
-    "100,000 items": ({"items": 100_000, "categories": 50}, 1),
+SHAPES: dict[str, dict[str, Any]] = {  # arguments of `shop_rows`
+    "lists of 5": {"marks": [20_000], "k": 5},
+    "1% click rate": {"marks": [20_000], "click_rate": 0.01},
+    "100,000 items": {"marks": [10_000], "items": 100_000, "categories": 50},
 }
 CURVE = (3_000, 10_000, 30_000, 100_000)
-SHORT_RUN = (10_000,)
-SHAPE_RUN = (20_000,)
+SHORT_RUN = (5_000,)
 LONG_HISTORY = 50
 # Student's t at 97.5%, from 2 seeds up; beyond these it is close to the last.
 STUDENT_T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
@@ -94,9 +93,9 @@ def ablations(seeds: range) -> None:
 
 
 def shapes(seeds: range) -> None:
-    for name, (shape, k) in SHAPES.items():
+    for name, shape in SHAPES.items():
         print(name)
-        shop_rows({"Thompson sampling": Thompson, "DEERS": deers()}, seeds, SHAPE_RUN, k, **shape)
+        shop_rows({"Thompson sampling": Thompson, "DEERS": deers()}, seeds, **shape)
 
 
 def ranklens_rows(seeds: range, variants: dict[str, Hyperparameters], history_length: int) -> None:
