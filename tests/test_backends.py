@@ -3,6 +3,7 @@
 from contextlib import closing
 
 import pytest
+from kafka import KafkaAdminClient
 
 from clickloop.backends.kafka_log import KafkaLog
 from clickloop.backends.log import Topic
@@ -152,3 +153,13 @@ def test_a_subscription_reads_from_where_it_is_told_and_only_then(log, topic):
             batch = eventually(lambda: subscription.poll(0.1))[0]
             assert (batch.start, batch.end, subscription.positions()) == (start, 3, {0: 3})
             assert [each.value for each in batch.records] == [b"a", b"b", b"c"][start:]
+
+
+def test_a_member_takes_up_added_partitions_however_short_its_polls(kafka):
+    topic, log = unique_name(), KafkaLog(Settings(kafka=kafka, redis="unused"))
+    with closing(log), closing(KafkaAdminClient(bootstrap_servers=kafka)) as admin:
+        log.create([Topic(topic, 1, DAY)])
+        with closing(log.subscribe(topic, unique_name())) as subscription:
+            eventually(lambda: subscription.poll(0.001) or subscription.positions(), pause=0)
+            admin.create_partitions({topic: 2})
+            eventually(lambda: subscription.poll(0.001) or 1 in subscription.positions(), pause=0)

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
@@ -129,10 +129,11 @@ class _Client:
 
     def close(self) -> None:
         client, self._client = self._client, None
-        if isinstance(client, KafkaProducer):
-            client.close(timeout=0)
-        elif client:
-            client.close()
+        with suppress(errors.KafkaError):
+            if isinstance(client, KafkaProducer):
+                client.close(timeout=3)  # what a failed `append` left behind expires by then
+            elif client:
+                client.close()
 
 
 def _create(admin: Any, topics: list[Topic]) -> None:

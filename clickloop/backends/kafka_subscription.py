@@ -22,15 +22,18 @@ from clickloop.backends.kafka_client import (
 )
 from clickloop.backends.log import Batch
 from clickloop.clock import MILLISECOND
+from clickloop.errors import Unavailable
 from clickloop.settings import Settings
 
 _JOIN_SECONDS = 5.0
+_OUTSIDE_SECONDS = 90.0  # longer than any rebalance
 
 
 class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
     def __init__(self, settings: Settings, topic: str, group: str) -> None:
         self._topic = topic
         self._positions: dict[int, int | None] = {}
+        self._member_at = time.monotonic()
         session_ms = settings.session_timeout // MILLISECOND
         membership = {
             "group_id": group,
@@ -50,6 +53,10 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
             # The client throws away a join that ends between two polls.
             while not fetched and self._is_joining() and time.monotonic() < deadline:
                 fetched = self._fetch(timeout)
+            if not self._is_joining():
+                self._member_at = time.monotonic()
+            elif time.monotonic() > self._member_at + _OUTSIDE_SECONDS:
+                raise Unavailable("Kafka does not let this worker join its consumer group")
 
             batches = {}
             for partition, start in self.positions().items():
@@ -94,6 +101,9 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
             self.seek(where.partition, None)
 
     def on_partitions_revoked(self, revoked: Collection[TopicPartition]) -> None:
+        # When new metadata has prompted the join, and a poll times out during it, the client
+        # forgets to finish it and stays outside the group for good. This makes it remember.
+        self._consumer._coordinator.request_rejoin()
         for where in revoked:
             self._positions.pop(where.partition, None)
 
