@@ -51,7 +51,7 @@ class User:
         self.ledger = ledger
         for showing in changes.closed:
             self.closed[showing.slot] = self.closed[showing.slot].extended([showing], self.length)
-        for cohort, counts in tally([changes], self.rulebook, {}).items():
+        for cohort, counts in tally([(0, changes)], self.rulebook, {}).items():
             self.successes.update({(cohort.slot, i): n for i, n in counts.successes.items()})
             self.failures.update({(cohort.slot, i): n for i, n in counts.failures().items()})
         return changes

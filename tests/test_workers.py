@@ -124,11 +124,13 @@ def test_counts_are_also_kept_by_time_source_and_delay_within_bounds(open_site, 
         hour: 1,
         hour + 3: 0,
     }
-    sources = [("bandit:0", counts.series.sources)]
-    assert site.deployment.store.read(sources)[0][b"successes:holdout:%d" % hour] == b"1"
+    (sources,) = site.deployment.store.read([("bandit:0", counts.series.sources(hour))])
+    assert [field.split(b":")[:2] for field, n in sources.items() if int(n)] == [
+        [b"successes", b"holdout"]
+    ]
 
     site.play(impression("b", 9 * 86_400), impression("b", -86_400))
-    assert site.deployment.store.read(sources) == [{}]
+    assert stored(site, "bandit", counts.series.sources(hour)) == 0
     assert stored(site, "bandit", counts.series.buckets) == 2
     assert stored(site, "bandit", counts.series.bucket("hour", hour)) == 0
     assert site.counts("feed") == {"a": (1, 1), "b": (0, 3)}

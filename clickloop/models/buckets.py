@@ -6,6 +6,10 @@ from clickloop.clock import HOUR, MINUTE, SECOND
 
 Source = Literal["bandit", "deers", "fallback", "holdout"]
 
+# Counts by source are kept for at least so many disjoint groups of users. How much the groups
+# differ shows how far one user's impressions go together, which an interval has to allow for.
+USER_GROUPS = 24
+
 
 class Tier(NamedTuple):
     """Buckets of one width. Bucket n holds the impressions of [n * width, (n + 1) * width)."""

@@ -40,11 +40,7 @@ class Outcome(Struct, array_like=True, gc=False):
 
     def open_until(self, rulebook: Rulebook) -> int:
         """The last arrival time of an event that could bear on it."""
-        if self.is_order or self.clicked:
-            wait = max(rulebook.longest_window, rulebook.longest_order_window)
-        else:
-            wait = rulebook.longest_window
-        return self.arrived + wait + rulebook.lateness
+        return self.arrived + rulebook.wait(self.slot, self.is_order, self.clicked is not None)
 
 
 class Ledger(Struct, array_like=True, gc=False):

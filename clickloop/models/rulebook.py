@@ -9,6 +9,7 @@ from clickloop.clock import Duration
 from clickloop.settings import Rules, Settings
 
 _DEFAULT_RULES = Rules()
+_WAITS_KEPT = 10_000  # slot names come from events, so there can be any number
 
 
 class Edition(Struct, frozen=True):
@@ -30,7 +31,8 @@ class Rulebook:
         self._editions: dict[int, Edition] = {}
         self._starts: list[tuple[int, int]] = []
         self._backdated: dict[str, int] = {}
-        self.longest_window = self.longest_order_window = 0
+        self._waits: dict[tuple[str | None, bool, bool], int] = {}
+        self.longest_window = 0
         self.add(first, number, start=0)
 
     def add(self, edition: Edition, number: int, start: int) -> None:
@@ -38,9 +40,9 @@ class Rulebook:
         self._starts.insert(0, (start, number))
         self.current_number = number
         self.lateness = edition.lateness
-        for rules in (_DEFAULT_RULES, *edition.slots.values()):
-            self.longest_window = max(self.longest_window, rules.window)
-            self.longest_order_window = max(self.longest_order_window, rules.order_window)
+        self._waits = {}
+        windows = (rules.window for rules in (_DEFAULT_RULES, *edition.slots.values()))
+        self.longest_window = max(self.longest_window, *windows)
 
     def backdate(self, slot: str, number: int) -> None:
         """Let edition `number` govern the slot's earlier impressions too, for a rebuild."""
@@ -56,6 +58,26 @@ class Rulebook:
         """The slot's rules in that edition, or in the current one."""
         book = self.current if edition is None else self._editions.get(edition, self.current)
         return book.slots.get(slot, _DEFAULT_RULES)
+
+    def wait(self, slot: str | None, is_order: bool, is_credited: bool) -> int:
+        """How long after an outcome that names this slot a related event may still arrive."""
+        key = slot, is_order, is_credited
+        if key not in self._waits:
+            reach = [rules for book in self._editions.values() for rules in _reach(book, *key[:2])]
+            spans = [rules.window for rules in reach]
+            spans += [rules.order_window for rules in reach if is_order or is_credited]
+            if len(self._waits) > _WAITS_KEPT:
+                self._waits = {}
+            self._waits[key] = max(spans) + self.lateness
+        return self._waits[key]
+
+
+def _reach(edition: Edition, slot: str | None, is_order: bool) -> list[Rules]:
+    """The rules of every slot in which such an outcome can be credited."""
+    if slot is None:
+        return [_DEFAULT_RULES, *edition.slots.values()]
+    others = [each for each in edition.slots.values() if is_order and each.credit == "last_click"]
+    return [edition.slots.get(slot, _DEFAULT_RULES), *others]
 
 
 @lru_cache(maxsize=1_024)

@@ -1,7 +1,7 @@
 """Turn attribution's changes into changes of counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from clickloop.clock import MINUTE
@@ -19,7 +19,6 @@ class Cohort(NamedTuple):
     slot: str
     edition: int
     minute: int
-    source: Source | None
 
 
 class Tally:
@@ -29,6 +28,8 @@ class Tally:
         self.shown: list[str] = []
         self.successes: Counter[str] = Counter()  # negative where a credit has moved away
         self.delays: Counter[int] = Counter()
+        # Of clickloop's own decisions: by source, group of users, and whether they succeeded.
+        self.by_source: Counter[tuple[Source, int, bool]] = Counter()
 
     def failures(self) -> Counter[str]:
         failures = Counter(self.shown)
@@ -37,30 +38,47 @@ class Tally:
 
 
 def tally(
-    changes: Iterable[Changes], rulebook: Rulebook, resets: dict[str, int]
+    changes: Iterable[tuple[int, Changes]], rulebook: Rulebook, resets: dict[str, int]
 ) -> dict[Cohort, Tally]:
-    """Impressions that arrived by their slot's time in `resets` are left out."""
-    tallies: defaultdict[tuple[str, int, int, Source | None], Tally] = defaultdict(Tally)
+    """Each user's changes come with that user's group.
+
+    Impressions that arrived by their slot's time in `resets` are left out.
+    """
+    tallies: defaultdict[tuple[str, int, int], Tally] = defaultdict(Tally)
 
     def tally_of(showing: Showing) -> Tally:
         if resets and showing.arrived <= resets.get(showing.slot, -1):
             return Tally()
-        minute = showing.ts // MINUTE
-        return tallies[showing.slot, showing.edition, minute, source_of(showing.decision)]
+        return tallies[showing.slot, showing.edition, showing.ts // MINUTE]
 
-    for change in changes:
+    for group, change in changes:
         for showing in change.added:
             if showing.shown:
-                tally_of(showing).shown.extend(showing.items)
+                counts = tally_of(showing)
+                counts.shown += showing.items
+                if source := source_of(showing.decision):
+                    counts.by_source[source, group, False] += len(showing.items)
         for showing, before in change.amended:
             counts, rules = tally_of(showing), rulebook.rules(showing.slot, showing.edition)
-            for sign, feedback in (-1, before), (1, showing.feedback):
-                for index, each in feedback.items():
-                    if (succeeded := success_time(each, rules)) is not None:
-                        counts.successes[showing.items[index]] += sign
-                        counts.delays[delay_bin(succeeded - showing.ts)] += sign
+            source = source_of(showing.decision)
+            for sign, item, delay in _moved_successes(showing, before, rules):
+                counts.successes[item] += sign
+                counts.delays[delay_bin(delay)] += sign
+                if source:
+                    counts.by_source[source, group, True] += sign
+                    counts.by_source[source, group, False] -= sign
     return {Cohort(*cohort): counts for cohort, counts in tallies.items()}
 
 
 def success_time(feedback: Feedback, rules: Rules) -> int | None:
     return feedback.clicked_at if rules.success == "click" else feedback.ordered_at
+
+
+def _moved_successes(
+    showing: Showing, before: dict[int, Feedback], rules: Rules
+) -> Iterator[tuple[int, str, int]]:
+    """-1 for each success that the showing had and 1 for each that it has, with item and delay."""
+    for sign, feedback in (-1, before), (1, showing.feedback):
+        for index, each in feedback.items():
+            if (succeeded := success_time(each, rules)) is not None:
+                yield sign, showing.items[index], succeeded - showing.ts

@@ -40,11 +40,6 @@ class Series(NamedTuple):
         return f"counts:{self.meaning}:{self.slot}"
 
     @property
-    def sources(self) -> str:
-        """`successes:SOURCE:HOUR` and `failures:SOURCE:HOUR`, for the hours that are kept."""
-        return f"sources:{self.meaning}:{self.slot}"
-
-    @property
     def delays(self) -> str:
         """Delay bin -> successes."""
         return f"delays:{self.meaning}:{self.slot}"
@@ -53,6 +48,10 @@ class Series(NamedTuple):
     def buckets(self) -> str:
         """`TIER:NUMBER` of each bucket -> a token that changes with it."""
         return f"buckets:{self.meaning}:{self.slot}"
+
+    def sources(self, hour: int) -> str:
+        """`successes:SOURCE:GROUP` and `failures:SOURCE:GROUP`, for the impressions of one hour."""
+        return f"sources:{hour}:{self.meaning}:{self.slot}"
 
     def bucket(self, tier: str, number: int) -> str:
         """Like `counts`, for the impressions of one minute or hour."""

@@ -3,10 +3,9 @@
 from collections import defaultdict
 
 from clickloop.clock import MINUTE
-from clickloop.decisions import SOURCES
 from clickloop.events import DEFAULT_SLOT, Event
 from clickloop.models.attribution import Changes
-from clickloop.models.buckets import HOURS, TIERS, Source
+from clickloop.models.buckets import HOURS, TIERS, USER_GROUPS
 from clickloop.models.rulebook import meaning
 from clickloop.models.tally import Cohort, Tally, tally
 from clickloop.state import layout
@@ -49,7 +48,9 @@ class BanditRole:
 
     def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
         control, rebuild = self._deployment.control, turn.checkpoint.rebuild
-        tallies = tally(changes.values(), control.rulebook, control.resets)
+        groups = -(-USER_GROUPS // control.homes)  # of this partition
+        grouped = ((key[0] % groups, each) for key, each in changes.items())
+        tallies = tally(grouped, control.rulebook, control.resets)
         # Newest first, so that no bucket is written in the turn that drops it.
         for cohort in sorted(tallies, key=lambda cohort: -cohort.minute):
             if rebuild is None or cohort.slot in rebuild.slots:
@@ -61,7 +62,8 @@ class BanditRole:
         drop += layout.shown(slot), layout.categories(slot)
         for name, newest in turn.checkpoint.slots.get(slot, SlotState()).newest.items():
             series = Series(slot, name)
-            drop += series.counts, series.sources, series.delays, series.buckets
+            drop += series.counts, series.delays, series.buckets
+            drop += map(series.sources, HOURS.buckets(newest))
             drop += (series.bucket(t.name, number) for t in TIERS for number in t.buckets(newest))
 
     def user_tables(self, checkpoint: Checkpoint) -> list[str]:
@@ -108,11 +110,10 @@ def _count(turn: Turn, series: Series, cohort: Cohort, counts: Tally) -> None:
         if (number := start // tier.width) in tier.buckets(newest):
             write.add[series.bucket(tier.name, number)].update(fields)
             write.put[series.buckets][f"{tier.name}:{number}".encode()] = turn.token.encode()
-    if cohort.source and (hour := start // HOURS.width) in HOURS.buckets(newest):
-        totals = counts.successes.total(), failures.total()
-        write.add[series.sources].update(
-            dict(zip(_source_fields(cohort.source, hour), totals, strict=True))
-        )
+    if (hour := start // HOURS.width) in HOURS.buckets(newest):
+        for (source, group, succeeded), n in counts.by_source.items():
+            field = (SUCCESSES if succeeded else FAILURES) + f"{source}:{group}".encode()
+            write.add[series.sources(hour)][field] += n
     if delays := {b"%d" % number: n for number, n in counts.delays.items() if n}:
         write.add[series.delays].update(delays)
     if counts.shown:
@@ -137,11 +138,5 @@ def _advance(turn: Turn, series: Series, time: int) -> int:
             turn.write.drop.append(series.bucket(tier.name, number))
             turn.write.delete[series.buckets].append(f"{tier.name}:{number}".encode())
             if tier is HOURS:
-                for source in SOURCES:
-                    turn.write.delete[series.sources] += _source_fields(source, number)
+                turn.write.drop.append(series.sources(number))
     return time
-
-
-def _source_fields(source: Source, hour: int) -> tuple[bytes, bytes]:
-    where = f"{source}:{hour}".encode()
-    return SUCCESSES + where, FAILURES + where
