@@ -25,6 +25,14 @@ HISTORY_SECONDS = 0.035  # then the answer goes out with the history that was la
 REMEMBERED_USERS = 20_000
 
 
+State = tuple[list[str], list[str]]  # clicked, skipped
+
+
+class Gathering(NamedTuple):
+    states: list[State]
+    choices: list[Choice]
+
+
 class Pool(NamedTuple):
     """What may be chosen: items of the view, and candidates that it has never heard of."""
 
@@ -41,6 +49,7 @@ class Recommender:
         self._rng = np.random.default_rng()
         self._histories = Batcher(partial(read_histories, deployment), batch=512, backlog=4_096)
         self._remembered: OrderedDict[Subject, tuple[History, int]] = OrderedDict()
+        self._gathering: dict[tuple[int, int], Gathering] = {}  # by view and k
 
     async def decide(self, ask: Ask) -> Decision:
         slot, user = str(ask.slot), str(ask.user)
@@ -56,7 +65,7 @@ class Recommender:
         if settings.holdout and in_holdout(user, settings.holdout):
             source, choice = "holdout", self._at_random(view, pool, ask.k)
         elif view.model:
-            source, choice = "deers", self._by_model(view, view.model, pool, history, ask.k)
+            source, choice = "deers", await self._by_model(view, view.model, pool, history, ask.k)
             version = view.model.published.version
         else:
             source = "bandit" if settings.policy == "bandit" else "fallback"
@@ -78,17 +87,36 @@ class Recommender:
         chosen = self._rng.choice(everything, min(k, len(everything)), replace=False).tolist()
         return Choice(chosen, [0.0] * len(chosen), [1 / len(everything) for _ in chosen])
 
-    def _by_model(
+    async def _by_model(
         self, view: SlotView, model: Served, pool: Pool, history: History, k: int
     ) -> Choice:
         state = history.clicked_items, history.skipped_items
+        if pool.known is view.active:
+            return await self._with_others(view, model, state, k)
         if not pool.unknown:
-            allowed = None if len(pool.known) == view.size else pool.known
-            return model.ranker.choose(model.shelf, *state, allowed, k, self._rng)
+            return model.ranker.choose(model.shelf, *state, pool.known, k, self._rng)
         items = [view.items[index] for index in pool.known] + pool.unknown
         shelf = model.ranker.prepare(items, view.categories)
         choice = model.ranker.choose(shelf, *state, None, k, self._rng)
         return choice._replace(indices=_numbered(view, pool)[choice.indices].tolist())
+
+    async def _with_others(self, view: SlotView, model: Served, state: State, k: int) -> Choice:
+        """Requests whose histories came in one read share one pass through the network."""
+        key = id(view), k
+        if key not in self._gathering:
+            self._gathering[key] = Gathering([], [])
+            asyncio.get_running_loop().call_soon(lambda: self._gathering.pop(key))
+        gathering = self._gathering[key]
+        place = len(gathering.states)
+        gathering.states.append(state)
+        await asyncio.sleep(0)  # by now it has been closed to newcomers
+        if not gathering.choices:
+            allowed = None if len(view.active) == view.size else view.active
+            chosen = model.ranker.choose_for_many(
+                model.shelf, gathering.states, allowed, k, self._rng
+            )
+            gathering.choices.extend(chosen)
+        return gathering.choices[place]
 
     async def _history(self, subject: Subject) -> tuple[History, bool]:
         """The user's history, and whether it has just been read."""

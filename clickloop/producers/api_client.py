@@ -13,7 +13,7 @@ from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.settings import Settings
 from clickloop.state.edits import ItemEdit
 
-CONNECTIONS = 8
+CONNECTIONS = 20
 
 
 class ApiClient:
