@@ -93,7 +93,7 @@ class Reader:
 
     def assert_matches(self, expected):
         for slot, counts in expected.counts.items():
-            assert self.counts(slot) == counts, slot
+            assert self.counts(slot) == counts, f"the counts of {slot}"
         for slot in self.settings.deers_slots:
             wanted = {user: each for (s, user), each in expected.histories.items() if s == slot}
             assert dict(zip(wanted, self.histories(slot, wanted), strict=True)) == wanted

@@ -1,0 +1,136 @@
+"""A whole deployment on servers that a test may harm, with a stream of events to check it by."""
+
+import random
+import subprocess
+import sys
+from collections import Counter, defaultdict
+from contextlib import ExitStack, suppress
+from itertools import cycle
+from pathlib import Path
+
+import httpx
+from kafka.errors import KafkaError
+
+from clickloop.errors import Unavailable
+from clickloop.settings import load_settings
+from tests.faults.senders import SENDERS
+from tests.support.oracle import expect
+from tests.support.processes import Service
+from tests.support.site import Reader, eventually, unique_name
+from tests.support.traffic import RULES, disordered, traffic
+
+SABOTEUR = [sys.executable, str(Path(__file__).with_name("saboteur.py"))]
+CONFIG = """
+partitions = 4
+session_timeout = "2s"
+[limits]
+replay_bytes = 24_000_000
+[slots.banner]
+success = "order"
+credit = "last_click"
+[slots.feed]
+policy = "deers"
+retrain_every = "30s"
+deers = { passes = 0.5 }
+"""
+SEND_FAILURES = Unavailable, KafkaError, httpx.HTTPError, subprocess.SubprocessError
+
+
+class Rig:
+    def __init__(self, folder, kafka, store, seed, roles=("api", "bandit", "deers", "trainer")):
+        self.folder, self.kafka, self.store = folder, kafka, store
+        self.rng = random.Random(seed)
+        self.sent = Counter()  # events, by sender
+        (folder / "rig.toml").write_text(CONFIG)
+        self._settings = {"kafka": kafka.bootstrap, "redis": store.url, "name": unique_name()}
+        self.reader = Reader(load_settings(folder / "rig.toml", {}, **self._settings))
+        self.topic = self.reader.deployment.topics.events
+        self.services = {role: [] for role in roles}
+        self._resources = ExitStack()
+        self._senders = cycle(name for name in SENDERS if name != "posted" or "api" in roles)
+        self._counts = defaultdict(lambda: defaultdict(lambda: (0, 0)))
+        self._events, self._waiting = [], []
+
+    def __enter__(self):
+        with ExitStack() as undo:
+            undo.callback(self.__exit__)
+            for service in [self.add(role) for role in self.services]:
+                service.wait_ready()
+            undo.pop_all()
+        return self
+
+    def __exit__(self, *_):
+        self.reader.close()
+        self._resources.close()
+
+    @property
+    def api(self):
+        return self.services["api"][0]
+
+    def add(self, role, **variables):
+        settings = self._settings | {"config": self.folder / "rig.toml"}
+        service = Service(self.folder, "run", role, command=SABOTEUR, **settings)
+        self._resources.callback(service.close)
+        self.services[role].append(service.start(**variables))
+        return service
+
+    def begin_round(self, size):
+        """New users, whose events go out shuffled and partly twice."""
+        self._events = traffic(self.rng.getrandbits(32), size)
+        self._waiting = disordered(self._events, self.rng)
+
+    def pump(self, count, sender=None):
+        """Send the next events. A failed send is repeated, as a client would."""
+        events, self._waiting = self._waiting[:count], self._waiting[count:]
+        events = events or self.rng.sample(self._events, 50)  # repeats keep batches coming
+        name = sender or next(self._senders)
+
+        def send():
+            with suppress(*SEND_FAILURES):
+                return SENDERS[name](self, events) is None
+
+        eventually(send, seconds=120, pause=0.2)
+        self.sent[name] += len(events)
+
+    def settle(self):
+        def is_settled():
+            for service in (each for group in self.services.values() for each in group):
+                assert service.running, service.log
+            with suppress(Unavailable):
+                return self.reader.status().lag == 0
+
+        eventually(is_settled, seconds=600, pause=0.2)
+
+    def end_round(self):
+        """Send the rest, then check all counts so far, and the users of this round."""
+        while self._waiting:
+            self.pump(5_000, "keyed")
+        expected = expect(self._events, RULES)
+        for slot, counts in expected.counts.items():
+            for item, (successes, failures) in counts.items():
+                before = self._counts[slot][item]
+                self._counts[slot][item] = before[0] + successes, before[1] + failures
+        expected.counts = {slot: dict(counts) for slot, counts in self._counts.items()}
+        self.settle()
+        if "deers" not in self.services:
+            expected.histories = {}
+        self.reader.assert_matches(expected)
+        if "deers" in self.services:
+            self._check_replay_buffer(expected)
+
+    def _check_replay_buffer(self, expected):
+        wanted = [
+            seen for (slot, _), seen in expected.impressions.items() if slot == "feed" and seen
+        ]
+        stored = Counter(
+            tuple(
+                sorted(
+                    (showing.ts // 1_000, item, index in showing.feedback)
+                    for showing in trail.showings
+                    if showing.shown
+                    for index, item in enumerate(showing.items)
+                )
+            )
+            for trail in self.reader.trails()
+        )
+        assert [seen for seen in wanted if stored[tuple(seen)] != 1] == []

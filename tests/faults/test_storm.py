@@ -1,0 +1,71 @@
+"""The seeded fault suite. CLICKLOOP_FAULTS=long makes it long; CLICKLOOP_FAULT_SEED varies it.
+
+The numbers are checked after every round, so that a later rebuild cannot hide an earlier error.
+"""
+
+import os
+import time
+from collections import Counter
+
+import pytest
+
+from tests.faults.catalogue import (
+    FAULTS,
+    HEAVY_FAULTS,
+    PROCESS_FAULTS,
+    REDIS_FAULTS,
+    freeze_past_the_session,
+)
+from tests.faults.rig import Rig
+from tests.faults.senders import SENDERS
+from tests.faults.stores import ClusteredRedis, SingleRedis
+
+LONG = os.environ.get("CLICKLOOP_FAULTS") == "long"
+SEED = int(os.environ.get("CLICKLOOP_FAULT_SEED", "1"))
+FAULTS_A_ROUND = 7
+EVENTS_A_FAULT = 5_000 if LONG else 1_000
+
+
+def plan(kind, rng):
+    """Rounds of faults. Emptying Redis has a round to itself, as it would mend anything."""
+    if LONG:
+        names = [*PROCESS_FAULTS, *REDIS_FAULTS] * 11 + [*HEAVY_FAULTS] * 2
+    elif kind is SingleRedis:
+        names = [*FAULTS]
+    else:
+        names = [*REDIS_FAULTS, "redis emptied", "kill once sent", "freeze past the session"]
+    rng.shuffle(names)
+    light = [name for name in names if name != "redis emptied"]
+    rounds = [light[n : n + FAULTS_A_ROUND] for n in range(0, len(light), FAULTS_A_ROUND)]
+    for _ in range(len(names) - len(light)):
+        rounds.insert(rng.randint(1, len(rounds)), ["redis emptied"])
+    return rounds
+
+
+@pytest.mark.parametrize("kind", [SingleRedis, ClusteredRedis])
+def test_no_fault_loses_or_doubles_an_event(kind, three_brokers, tmp_path):
+    injected = Counter()
+    with kind(tmp_path) as store, Rig(tmp_path, three_brokers, store, SEED) as rig:
+        for faults in plan(kind, rig.rng):
+            rig.begin_round(EVENTS_A_FAULT * len(faults))
+            for name in faults:
+                started = time.monotonic()
+                FAULTS[name](rig, EVENTS_A_FAULT)
+                injected[name] += 1
+                print(f"{injected.total():4} {name} ({time.monotonic() - started:.1f} s)")
+            rig.end_round()
+            print(f"     exact after {injected.total() * EVENTS_A_FAULT:,} distinct events")
+    print(f"{kind.__name__}: sent {dict(rig.sent)}")
+    if kind is SingleRedis or LONG:
+        assert (injected.keys(), rig.sent.keys()) == (FAULTS.keys(), SENDERS.keys())
+
+
+def test_without_the_revision_check_the_suite_fails(three_brokers, tmp_path):
+    with (
+        SingleRedis(tmp_path) as store,
+        Rig(tmp_path, three_brokers, store, SEED, roles=["bandit"]) as rig,
+    ):
+        rig.begin_round(2_000)
+        freeze_past_the_session(rig, 2_000, role="bandit", REVISION_CHECK="off")
+        with pytest.raises(AssertionError, match="the counts of"):
+            rig.end_round()
