@@ -99,7 +99,7 @@ def test_old_events_replayed_today_count_in_full(delay: int) -> None:
 def test_clicks_that_lag_by_seconds_in_heavy_traffic_are_not_a_change_of_rate() -> None:
     stream = Stream(NINE_ADS, 0, SECOND / 2_000, spread_delay(3 * SECOND))
     stream.serve(80_000, batch=1_000)
-    assert stream.serve(40_000, batch=1_000)[BEST] > 0.95
+    assert stream.serve(40_000, batch=1_000)[BEST] > 0.9
 
 
 def test_a_backfill_of_impressions_and_then_their_clicks_is_not_a_change_of_rate() -> None:

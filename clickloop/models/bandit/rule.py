@@ -8,7 +8,7 @@ from clickloop.models.bandit.scores import BetaScores, LogisticScores
 
 # All three are in posterior standard deviations.
 NOISE = 0.125  # the logistic scale of a draw
-OPTIMISM = 0.49
+OPTIMISM = 0.45
 PATIENCE = 0.5
 
 
