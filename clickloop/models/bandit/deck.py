@@ -91,7 +91,7 @@ class _Deck:
         rows = own.shape[1]
         exceed = self._scores.take(listed).exceed(np.concatenate(bounds, axis=1))
         between: Floats = (exceed[:, :rows] - exceed[:, rows:]).sum(axis=1) / rows
-        ranked = between.clip(1e-12, 1) * self._chance_listed[listed]
+        ranked: Floats = between.clip(1e-12, 1) * self._chance_listed[listed]
         return (1 - self._random_share) * ranked + self._random_share / self._candidates
 
 

@@ -55,7 +55,7 @@ def _hope_in_gaps(successes: Floats) -> Floats:
     slot has earned enough to afford it."""
     items, earned = successes.shape[-1], _total(successes)
     afforded: Floats = earned / (earned + TRIAL_COST * items)
-    return np.maximum(HOPE / (1 + items / CROWD), afforded)
+    return afforded.clip(min=HOPE / (1 + items / CROWD))
 
 
 def _trials_for(rate: Floats, variance: Floats) -> Floats:
