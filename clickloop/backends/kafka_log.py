@@ -97,10 +97,11 @@ class KafkaLog:
     def _list_offsets(self, ask: Callable[..., Any], topic: str, partitions: int) -> list[int]:
         wanted = [TopicPartition(topic, partition) for partition in range(partitions)]
         with self._offsets.use() as consumer:
-            offsets = ask(consumer, wanted, timeout_ms=TIMEOUT_MS)
-        if len(offsets) < partitions:
-            raise Unavailable(f"Kafka gave no offsets for part of the topic {topic}")
-        return [offsets[each] for each in wanted]
+            try:
+                offsets = ask(consumer, wanted, timeout_ms=TIMEOUT_MS)
+                return [offsets[each] for each in wanted]
+            except KeyError:  # a partition so new that its broker has not heard of it
+                raise Unavailable(f"Kafka has no offsets yet for part of {topic}") from None
 
 
 class _Client:

@@ -97,9 +97,10 @@ class Rig:
             for service in (each for group in self.services.values() for each in group):
                 assert service.running, service.log
             with suppress(Unavailable):
-                return self.reader.status().lag == 0
+                workers = self.reader.status().workers
+                return not any(workers[role].lag for role in workers if role in self.services)
 
-        eventually(is_settled, seconds=600, pause=0.2)
+        eventually(is_settled, seconds=300, pause=0.2)
 
     def end_round(self):
         """Send the rest, then check all counts so far, and the users of this round."""
