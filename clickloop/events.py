@@ -49,6 +49,7 @@ class Message(Struct, omit_defaults=True, gc=False):
     category: OptionalId = None
     position: Annotated[int, Meta(ge=0, le=10**9)] | None = None
     value: float | None = None
+    merge_within: Annotated[float, Meta(ge=0, le=600)] | None = None  # seconds
 
 
 class Event(Struct, array_like=True, gc=False):
@@ -65,6 +66,7 @@ class Event(Struct, array_like=True, gc=False):
     ts: int  # 0 until stamped, if the message had none
     key: int  # the identity among the user's events; 0 until stamped, without id and time
     arrived: int = 0
+    merge_within: int = 0
 
     def stamp(self, origin: str, offset: int, arrived: int, default_ts: int) -> None:
         """Fill in what the log knows. Raises `BadInput` for a date in the future."""
@@ -111,6 +113,8 @@ def checked(message: Message) -> Event:
         event.key = xxh3_64_intdigest(event_id.encode())
     elif event.ts:
         event.key = xxh3_64_intdigest(_pack(event))
+    if message.merge_within:
+        event.merge_within = round(message.merge_within * SECOND)
     return event
 
 

@@ -93,6 +93,12 @@ ITEM_IMPRESSIONS = Stored(
     "clickloop_item_impressions", "Impressions of a slot's 20 most shown items", ("slot", "item")
 )
 ITEM_SUCCESSES = Stored("clickloop_item_successes", "Successes of those items", ("slot", "item"))
+LIFT = Stored(
+    "clickloop_lift",
+    "Relative return over the holdout (0.5 is 50%): its estimate, and its 95% low and high",
+    ("slot", "bound"),
+)
+EXTRA_REVENUE = Stored("clickloop_extra_revenue", "What that has earned in the last 8 days")
 REPLAY_USERS = Stored("clickloop_replay_users", "Users whose visits are in the replay buffer")
 REPLAY_SIZE = Stored("clickloop_replay_transitions", "Transitions that the model last learnt from")
 MODEL_VERSION = Stored("clickloop_model_version", "The version to be served")

@@ -43,6 +43,7 @@ class Slot(Rules, frozen=True):
 
     policy: Literal["bandit", "deers"] = "bandit"
     holdout: Annotated[float, Meta(ge=0, le=1)] = 0.0
+    price: Annotated[float, Meta(ge=0, le=1e12)] = 1.0
     visit_gap: Duration = Duration(30 * MINUTE)
     retrain_every: Duration = Duration(60 * SECOND)
     bandit: BanditOptions = field(default_factory=BanditOptions)

@@ -9,9 +9,10 @@ from urllib.parse import quote
 import pytest
 
 from clickloop import limits
+from clickloop.decisions import new_decision_id
 from clickloop.settings import load_settings
 from tests.support.events import click, impression
-from tests.support.processes import Service
+from tests.support.processes import Service, clickloop
 from tests.support.site import Reader, eventually
 
 CONFIG = """
@@ -19,6 +20,7 @@ CONFIG = """
 policy = "deers"
 [slots.measured]
 holdout = 0.3
+price = 10
 [slots.quiet]
 """
 
@@ -147,6 +149,23 @@ def test_a_stable_share_of_users_is_held_out(api):
     held = [each["items"][0] for each in first if each["source"] == "holdout"]
     assert 90 < len(held) < 150
     assert {(each["item"], each["propensity"]) for each in held} == {(i, 0.25) for i in "abcd"}
+
+
+def test_the_lift_over_the_holdout_is_in_the_status_and_the_metrics(api):
+    def visits(source, successes, impressions, at=0):
+        for number in range(impressions):
+            fields = {"user": f"{source}-{at}-{number}", "decision": new_decision_id(source)}
+            yield impression("a", at, "measured", **fields)
+            if number < successes:
+                yield click("a", at + 1, **fields)
+
+    before_the_holdout = visits("bandit", 0, 500, at=-7_200)
+    api.play(*before_the_holdout, *visits("bandit", 300, 1_000), *visits("holdout", 40, 200))
+    lift = api.get("/v1/status")["slots"]["measured"]["lift"]
+    assert (lift["relative_return"], lift["extra_revenue"]) == pytest.approx((0.5, 1_000))
+    assert 0 < lift["low"] < 0.5 < lift["high"]
+    assert api.metrics()['clickloop_lift{bound="low",slot="measured"}'] == lift["low"]
+    assert "+50.0% over the holdout" in clickloop("status", **api.settings).stdout
 
 
 def test_each_decision_is_logged_as_it_was_answered(api):

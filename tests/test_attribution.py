@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
+from itertools import permutations
 
 import pytest
 from hypothesis import given, settings
@@ -51,7 +52,7 @@ class User:
         self.ledger = ledger
         for showing in changes.closed:
             self.closed[showing.slot] = self.closed[showing.slot].extended([showing], self.length)
-        for cohort, counts in tally([(0, changes)], self.rulebook, {}).items():
+        for cohort, counts in tally([(0, changes)], self.rulebook).items():
             self.successes.update({(cohort.slot, i): n for i, n in counts.successes.items()})
             self.failures.update({(cohort.slot, i): n for i, n in counts.failures().items()})
         return changes
@@ -196,6 +197,19 @@ def test_past_its_limits_a_user_is_refused_until_events_close():
     assert len(user.add(impression("a b c"), impression("d e"), impression("f")).over_limit) == 1
     assert len(user.add(impression("g"), click("x"), click("y")).over_limit) == 2
     assert user.add(impression("h"), arrived=NOW + 2 * HOUR, horizon=0).over_limit == []
+
+
+def test_a_redrawn_list_counts_only_what_is_new_in_it():
+    first, redrawn = impression("a b", 0, merge_within=5), impression("b c", 4, merge_within=5)
+    again, later = impression("b", 8, merge_within=5), impression("a", 6, merge_within=5)
+    for events in permutations([first, redrawn, again, later, click("b", 9), click("c", 9)]):
+        user = after(*events)
+        assert user.counts() == {"a": (0, 2), "b": (1, 0), "c": (1, 0)}
+        assert user.history() == {"clicked": ["b", "c"], "skipped": ["a", "a"]}
+        in_two = User()
+        in_two.add(*events[:3])
+        in_two.add(*events[3:])
+        assert (in_two.counts(), in_two.history()) == (user.counts(), user.history())
 
 
 @st.composite

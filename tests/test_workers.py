@@ -198,6 +198,18 @@ def test_a_reset_forgets_one_slot_and_late_clicks_do_not_bring_it_back(site):
     assert site.history("u") == {"clicked": [], "skipped": ["b"]}
 
 
+def test_events_sent_again_after_a_reset_count_again_in_that_slot_alone(open_site, embedded):
+    site = open_site(**embedded)
+    events = click("a"), impression("a b"), impression("x", slot="other"), click("x")
+    site.play(*events)
+    site.deployment.control.append([Reset("feed")])
+    site.settle()
+    site.play(*events, *events)
+    assert site.counts("feed") == {"a": (1, 0), "b": (0, 1)}
+    assert site.counts("other") == {"x": (1, 0)}
+    assert site.history("u") == {"clicked": ["a"], "skipped": ["b"]}
+
+
 def test_changing_what_a_success_is_never_mixes_two_meanings(open_site, backends):
     by_clicks = open_site(**backends)
     by_clicks.play(impression("a", 0), click("a", 1), impression("b", 2))

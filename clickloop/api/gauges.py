@@ -50,9 +50,16 @@ class StoredGauges:
         return [*configured, *others[:UNCONFIGURED_SLOTS]]
 
     def _servers(self) -> Iterator[Reading]:
-        for worker, status in read_status(self._deployment).workers.items():
-            yield metrics.LAG, (worker,), status.lag
-            yield metrics.HALTED, (worker,), len(status.halted)
+        status = read_status(self._deployment)
+        for worker, progress in status.workers.items():
+            yield metrics.LAG, (worker,), progress.lag
+            yield metrics.HALTED, (worker,), len(progress.halted)
+        for slot, each in status.slots.items():
+            if lift := each.lift:
+                yield metrics.LIFT, (slot, "estimate"), lift.relative_return
+                yield metrics.LIFT, (slot, "low"), lift.low
+                yield metrics.LIFT, (slot, "high"), lift.high
+                yield metrics.EXTRA_REVENUE, (slot,), lift.extra_revenue
         used, limit = self._deployment.store.memory()
         yield metrics.STORE_BYTES, (), used
         yield metrics.STORE_LIMIT, (), limit

@@ -61,6 +61,11 @@ def _slot(deployment: "Deployment", name: str, slot: "SlotStatus") -> Iterator[s
         yield f"  model {slot.model}, {slot.model_age_seconds:,.0f} s old{pinned}"
     elif slot.policy == "deers":
         yield "  no model yet, so Thompson sampling serves"
+    if lift := slot.lift:
+        yield (
+            f"  {lift.relative_return:+.1%} over the holdout (95%: {lift.low:+.1%} to"
+            f" {lift.high:+.1%}); extra revenue {lift.extra_revenue:+,.0f}"
+        )
     for index in (-successes).argsort(kind="stable")[:LEADERS]:
         yield f"  {printable(counts.items[index])}: {_rate(successes[index], shown[index])}"
     if slot.configured and not slot.has_traffic:

@@ -7,11 +7,13 @@ and the offline tools go through `attribute`.
 from collections.abc import Iterable
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from clickloop.events import DEFAULT_SLOT, Event
 from clickloop.models.history import Feedback, Showing
 from clickloop.models.ledger import NEVER, Ledger, Outcome, blank, open_until
 from clickloop.models.matching import EARLY, rematch
+from clickloop.models.repeats import repeats
 from clickloop.models.rulebook import Rulebook
 from clickloop.settings import Limits
 
@@ -22,6 +24,7 @@ class Changes(Struct, gc=False):
     ledger: Ledger  # as it is now
     added: list[Showing] = []  # each item is a skip until amended, below or in a later call
     amended: list[tuple[Showing, dict[int, Feedback]]] = []  # with the feedback that it had
+    withdrawn: list[Showing] = []  # as counted so far; without its repeats, each is added anew
     closed: list[Showing] = []  # final, and gone from the ledger
     unmatched: list[str] = []  # a reason for each outcome that closed without credit
     duplicates: list[Event] = []
@@ -80,6 +83,13 @@ class _Join:
             # The horizon trails while a worker catches up, which must not change the verdict.
             self.credit()
             self._close(event.arrived)
+        if event.key in self._keys and self._rulebook.resets:
+            # What a reset has forgotten may be sent again, and then counts.
+            self.credit()
+            for slot, reset_at in self._rulebook.resets.items():
+                if reset_at < event.arrived:
+                    ledger.drop_slot(slot, reset_at)
+            self._close(self._horizon)
         if event.key in self._keys:
             self.changes.duplicates.append(event)
             return
@@ -135,6 +145,23 @@ class _Join:
         self._ledger.showings.append(showing)
         self._ledger.due = min(self._ledger.due, open_until(showing, self._rulebook))
         self.changes.added.append(showing)
+        if event.merge_within:
+            showing.merge_within = event.merge_within
+            for repeating, items in repeats(
+                showing, self._ledger.showings, self._rulebook.lateness
+            ):
+                self._take_out(repeating, items)
+
+    def _take_out(self, showing: Showing, items: set[str]) -> None:
+        """Its outcomes are no older than the event that it repeats, so they are matched again."""
+        changes = self.changes
+        counted = next((was for each, was in changes.amended if each is showing), showing.feedback)
+        changes.amended = [entry for entry in changes.amended if entry[0] is not showing]
+        if not any(each is showing for each in reversed(changes.added)):
+            changes.withdrawn.append(replace(showing, feedback=counted))
+            changes.added.append(showing)
+        showing.items = [item for item in showing.items if item not in items]
+        showing.repeats, showing.feedback = (*showing.repeats, *sorted(items)), {}
 
     def _add_outcomes(self, event: Event) -> None:
         items: list[str | None] = [*dict.fromkeys(event.items)] or [None]

@@ -25,6 +25,8 @@ class Showing(Struct, array_like=True, gc=False):
     arrived: int = 0
     edition: int = 0  # of the rulebook, at arrival
     shown: bool = True  # False: an outcome still without an impression, which only enters histories
+    merge_within: int = 0  # an item shown this soon before, in the same list, is a repeat
+    repeats: tuple[str, ...] = ()  # those, which have been taken out of `items`
 
 
 # Time, minus the position, item, tag. Entries sort oldest first, and the top of a list counts as

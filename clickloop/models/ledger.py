@@ -88,6 +88,19 @@ class Ledger(Struct, array_like=True, gc=False):
             holder.due = min(holder.due, end)
         return closed
 
+    def drop_slot(self, slot: str, until: int) -> None:
+        """Drop the slot's events that arrived by then, but no outcome that counts elsewhere."""
+        gone = {each.key for each in self.showings if each.slot == slot and each.arrived <= until}
+
+        def stays(outcome: Outcome) -> bool:
+            keys = {key for key, _ in outcome.places}
+            return bool(keys - gone) or not (
+                keys or (outcome.slot == slot and outcome.arrived <= until)
+            )
+
+        self.showings = [each for each in self.showings if each.key not in gone]
+        self.outcomes = list(filter(stays, self.outcomes))
+
     def forget(self, until: int) -> None:
         """Erase what arrived by then. Only the keys stay, so that a repeat is still a repeat."""
         events: list[Showing | Outcome] = [*self.showings, *self.outcomes]

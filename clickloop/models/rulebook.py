@@ -30,6 +30,7 @@ class Rulebook:
     def __init__(self, first: Edition, number: int = 0) -> None:
         self._editions: dict[int, Edition] = {}
         self._starts: list[tuple[int, int]] = []
+        self.resets: dict[str, int] = {}  # by slot: impressions that arrived by then do not count
         self._backdated: dict[str, int] = {}
         self._waits: dict[tuple[str | None, bool, bool], int] = {}
         self.longest_window = 0

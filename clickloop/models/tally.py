@@ -1,7 +1,7 @@
 """Turn attribution's changes into changes of counts."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from clickloop.clock import MINUTE
@@ -26,6 +26,7 @@ class Tally:
 
     def __init__(self) -> None:
         self.shown: list[str] = []
+        self.withdrawn: list[str] = []
         self.successes: Counter[str] = Counter()  # negative where a credit has moved away
         self.delays: Counter[int] = Counter()
         # Of clickloop's own decisions: by source, group of users, and whether they succeeded.
@@ -33,18 +34,31 @@ class Tally:
 
     def failures(self) -> Counter[str]:
         failures = Counter(self.shown)
+        failures.subtract(self.withdrawn)
         failures.subtract(self.successes)
         return failures
 
+    def count_shown(self, showing: Showing, group: int, sign: int) -> None:
+        (self.shown if sign > 0 else self.withdrawn).extend(showing.items)
+        if source := source_of(showing.decision):
+            self.by_source[source, group, False] += sign * len(showing.items)
 
-def tally(
-    changes: Iterable[tuple[int, Changes]], rulebook: Rulebook, resets: dict[str, int]
-) -> dict[Cohort, Tally]:
-    """Each user's changes come with that user's group.
+    def count_feedback(
+        self, showing: Showing, feedback: dict[int, Feedback], rules: Rules, group: int, sign: int
+    ) -> None:
+        for index, each in feedback.items():
+            if (succeeded := success_time(each, rules)) is not None:
+                self.successes[showing.items[index]] += sign
+                self.delays[delay_bin(succeeded - showing.ts)] += sign
+                if source := source_of(showing.decision):
+                    self.by_source[source, group, True] += sign
+                    self.by_source[source, group, False] -= sign
 
-    Impressions that arrived by their slot's time in `resets` are left out.
-    """
+
+def tally(changes: Iterable[tuple[int, Changes]], rulebook: Rulebook) -> dict[Cohort, Tally]:
+    """Each user's changes come with that user's group."""
     tallies: defaultdict[tuple[str, int, int], Tally] = defaultdict(Tally)
+    resets = rulebook.resets
 
     def tally_of(showing: Showing) -> Tally:
         if resets and showing.arrived <= resets.get(showing.slot, -1):
@@ -54,31 +68,17 @@ def tally(
     for group, change in changes:
         for showing in change.added:
             if showing.shown:
-                counts = tally_of(showing)
-                counts.shown += showing.items
-                if source := source_of(showing.decision):
-                    counts.by_source[source, group, False] += len(showing.items)
+                tally_of(showing).count_shown(showing, group, 1)
         for showing, before in change.amended:
             counts, rules = tally_of(showing), rulebook.rules(showing.slot, showing.edition)
-            source = source_of(showing.decision)
-            for sign, item, delay in _moved_successes(showing, before, rules):
-                counts.successes[item] += sign
-                counts.delays[delay_bin(delay)] += sign
-                if source:
-                    counts.by_source[source, group, True] += sign
-                    counts.by_source[source, group, False] -= sign
+            counts.count_feedback(showing, before, rules, group, -1)
+            counts.count_feedback(showing, showing.feedback, rules, group, 1)
+        for showing in change.withdrawn:
+            counts, rules = tally_of(showing), rulebook.rules(showing.slot, showing.edition)
+            counts.count_shown(showing, group, -1)
+            counts.count_feedback(showing, showing.feedback, rules, group, -1)
     return {Cohort(*cohort): counts for cohort, counts in tallies.items()}
 
 
 def success_time(feedback: Feedback, rules: Rules) -> int | None:
     return feedback.clicked_at if rules.success == "click" else feedback.ordered_at
-
-
-def _moved_successes(
-    showing: Showing, before: dict[int, Feedback], rules: Rules
-) -> Iterator[tuple[int, str, int]]:
-    """-1 for each success that the showing had and 1 for each that it has, with item and delay."""
-    for sign, feedback in (-1, before), (1, showing.feedback):
-        for index, each in feedback.items():
-            if (succeeded := success_time(each, rules)) is not None:
-                yield sign, showing.items[index], succeeded - showing.ts

@@ -120,13 +120,16 @@ class Control:
         self.catalogue = Catalogue()
         self.erased: dict[bytes, Erased] = {}
         self.erasures: defaultdict[int, list[Erased]] = defaultdict(list)  # by home, in order
-        self.resets: dict[str, int] = {}  # by slot: impressions that arrived by then do not count
         self.recounts: dict[str, int] = {}
         self.versions: dict[str, int] = {}
         self.pins: dict[str, int | None] = {}
         self.lock = threading.Lock()
         self._log = log
         self._topic = topic
+
+    @property
+    def resets(self) -> dict[str, int]:
+        return self.rulebook.resets
 
     def refresh(self) -> None:
         """Read up to the end, so that every entry appended before this call has taken effect."""
@@ -173,7 +176,9 @@ class Control:
             case NewRules(edition) if self.has_rules:
                 self.rulebook.add(edition, record.offset, record.arrived)
             case NewRules(edition):
-                self.rulebook, self.has_rules = Rulebook(edition, record.offset), True
+                first = Rulebook(edition, record.offset)
+                first.resets = self.resets
+                self.rulebook, self.has_rules = first, True
             case Listing(slot, item, active):
                 self.catalogue.add(slot, item, active)
             case Category(slot, item, category):

@@ -5,8 +5,10 @@ from collections import Counter
 from msgspec import Struct
 
 from clickloop import clock
+from clickloop.models.lift import Lift
 from clickloop.state.checkpoint import Checkpoint, read_checkpoints
 from clickloop.state.deployment import Deployment
+from clickloop.state.holdout import read_lift
 from clickloop.state.layout import Worker
 from clickloop.state.model_shelf import ModelShelf
 
@@ -25,6 +27,7 @@ class SlotStatus(Struct):
     model: int | None = None
     model_age_seconds: float | None = None
     pinned: int | None = None
+    lift: Lift | None = None
 
 
 class Status(Struct):
@@ -54,6 +57,9 @@ def read_status(deployment: Deployment) -> Status:
     with deployment.control.lock:
         names = busy | settings.slots.keys() | deployment.control.catalogue.slots()
     slots = {name: _slot(deployment, name, name in busy) for name in sorted(names)}
+    for name, slot in settings.slots.items():
+        if slot.holdout:
+            slots[name].lift = read_lift(deployment, name, checkpoints["bandit"])
     return Status(sum(each.lag for each in progress.values()), progress, dict(fates), slots)
 
 

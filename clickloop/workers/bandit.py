@@ -50,7 +50,7 @@ class BanditRole:
         control, rebuild = self._deployment.control, turn.checkpoint.rebuild
         groups = -(-USER_GROUPS // control.homes)  # of this partition
         grouped = ((key[0] % groups, each) for key, each in changes.items())
-        tallies = tally(grouped, control.rulebook, control.resets)
+        tallies = tally(grouped, control.rulebook)
         # Newest first, so that no bucket is written in the turn that drops it.
         for cohort in sorted(tallies, key=lambda cohort: -cohort.minute):
             if rebuild is None or cohort.slot in rebuild.slots:
