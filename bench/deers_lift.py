@@ -14,11 +14,11 @@ import numpy as np
 import torch
 
 from bench.deers_shop import Deers, Policy, Thompson, learning_curve
+from clickloop.mapping import Mapping
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.evaluation.scoring import baseline_qualities, deers_quality
 from clickloop.models.evaluation.split import attributed, split_by_time
 from clickloop.producers.formats import translator
-from clickloop.producers.formats.base import Mapping
 from clickloop.producers.log_file import LogFile
 from clickloop.producers.shop import Shop
 from clickloop.producers.whole_log import WholeLog

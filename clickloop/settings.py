@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, field
 from clickloop import limits
 from clickloop.clock import DAY, HOUR, MINUTE, SECOND, Duration
 from clickloop.errors import BadInput
+from clickloop.mapping import Mapping as FormatMapping
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.deers.hyperparameters import Hyperparameters
 
@@ -58,7 +59,7 @@ class Limits(Table, frozen=True):
     """Bounds on stored state."""
 
     user_events: Count = 5_000  # open events of one user
-    user_impressions: Count = 50_000  # items in those events
+    user_impressions: Count = 25_000  # items in those events
     slots: Count = 200  # without settings, in one partition
     items: Count = 1_000_000  # of one slot, in one partition
     replay_bytes: Count = 64 * 1024 * 1024  # of one slot's replay buffer
@@ -69,6 +70,7 @@ class Settings(Table, frozen=True):
     data: str = ".clickloop"
     slots: dict[Name, Slot] = {}
     limits: Limits = field(default_factory=Limits)
+    mapping: FormatMapping = field(default_factory=FormatMapping)
 
     host: str = "127.0.0.1"
     port: Annotated[int, Meta(ge=0, le=65535)] | None = None
@@ -101,6 +103,8 @@ class Settings(Table, frozen=True):
             raise ValueError(f"set both {PREFIX}KAFKA and {PREFIX}REDIS, or neither")
         if self.kafka_username and not self.kafka_protocol.startswith("SASL"):
             raise ValueError("`kafka_username` needs `kafka_protocol` SASL_SSL or SASL_PLAINTEXT")
+        if min(self.event_retention, self.history_retention, self.session_timeout) < SECOND:
+            raise ValueError("retentions and `session_timeout` must be at least a second")
         tokens = [
             each for each in (self.client_token, self.monitor_token, self.admin_token) if each
         ]
@@ -139,7 +143,17 @@ def load_settings(
     try:
         return msgspec.convert(values, Settings, strict=False, dec_hook=decode_duration)
     except msgspec.ValidationError as error:
-        raise BadInput(f"wrong settings: {str(error).replace('$.', '')}") from None
+        raise BadInput(f"wrong settings: {_named(str(error), values)}") from None
+
+
+def _named(complaint: str, values: dict[str, Any]) -> str:
+    """msgspec writes `slots[...]` for whichever slot it is."""
+    for name, slot in values["slots"].items() if "slots[...]" in complaint else ():
+        try:
+            msgspec.convert(slot, Slot, strict=False, dec_hook=decode_duration)
+        except msgspec.ValidationError:
+            complaint = complaint.replace("slots[...]", f"slots.{name}")
+    return complaint.replace("$.", "")
 
 
 def decode_duration(_: type, written: object) -> Duration:

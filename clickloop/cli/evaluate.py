@@ -7,34 +7,32 @@ from typing import Annotated
 import typer
 
 from clickloop.cli.common import AsJson, Config, printable
+from clickloop.cli.mapping_flags import FormatName, MappingFlags, with_mapping_flags
 from clickloop.settings import Slot, load_settings
 
 
+@with_mapping_flags
 def evaluate(
     file: Path,
-    format_name: Annotated[str, typer.Option("--format", help="As for replay.")] = "native",
-    slot: Annotated[
-        str | None,
-        typer.Option(help="The slot to test, and that of impressions which name none."),
-    ] = None,
-    category_field: Annotated[
-        str | None, typer.Option(help="The field of Metarank items that holds the category.")
-    ] = None,
+    flags: MappingFlags,
+    format_name: FormatName = "native",
     seed: Annotated[int, typer.Option(min=0, help="For training, and for breaking ties.")] = 0,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
-    """Train on the first 70% of a log by time, and rank the lists of the rest."""
+    """Train on the first 70% of a log by time, and rank the lists of the rest.
+
+    The slot that is tested is --slot, or else the busiest.
+    """
     from clickloop.models.evaluation.split import attributed, split_by_time
-    from clickloop.producers.formats import translator
-    from clickloop.producers.formats.base import Mapping
+    from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
     from clickloop.producers.whole_log import WholeLog
 
     settings = load_settings(config)
-    log_file = LogFile(file, translator(format_name, Mapping(slot, category_field)))
+    log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
     log = WholeLog.of(log_file)
-    slot = slot or log.busiest_slot()
+    slot = flags.slot or log.busiest_slot()
     options = settings.slots.get(slot, Slot())
     users = attributed(log.events, slot, settings)
     split = split_by_time(users, options.visit_gap, options.deers.history_length)

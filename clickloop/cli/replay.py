@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clickloop.cli.common import Config, Data, printable, progress
+from clickloop.cli.mapping_flags import FormatName, MappingFlags, with_mapping_flags
 from clickloop.errors import BadInput
 from clickloop.settings import load_settings
 
@@ -17,27 +18,24 @@ if TYPE_CHECKING:
 REASONS = 5
 
 
+@with_mapping_flags
 def replay(
     file: Path,
-    format_name: Annotated[str, typer.Option("--format", help="native or metarank.")] = "native",
-    slot: Annotated[str | None, typer.Option(help="For impressions that name none.")] = None,
+    flags: MappingFlags,
+    format_name: FormatName = "native",
     url: Annotated[str | None, typer.Option(help="Publish through the API there.")] = None,
-    category_field: Annotated[
-        str | None, typer.Option(help="The field of Metarank items that holds the category.")
-    ] = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
     """Publish a file of JSON Lines, gzipped or not, to the events topic."""
     from clickloop.producers.api_client import ApiClient
-    from clickloop.producers.formats import translator
-    from clickloop.producers.formats.base import Mapping
+    from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
     from clickloop.producers.replay import LogSink, Replay
     from clickloop.state.deployment import Deployment
 
     settings = load_settings(config, data=data)
-    log_file = LogFile(file, translator(format_name, Mapping(slot, category_field)))
+    log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
     if not file.exists():
         raise BadInput(f"there is no file {file}")
     with ExitStack() as resources:
@@ -68,4 +66,4 @@ def _summarise(publishing: "Replay", file: "LogFile", where: str) -> None:
         f" {file.rejected:,} rejected{items} (to {where})"
     )
     for reason, count in file.reasons.most_common(REASONS):
-        print(f"  {count:,} from line {file.first_line[reason]:,}: {printable(reason)}")
+        print(f"  {count:,} from {file.unit} {reason.first:,}: {printable(reason.text)}")

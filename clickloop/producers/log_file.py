@@ -1,10 +1,9 @@
-"""Read a file of JSON Lines, gzipped or not, as checked events."""
+"""Read a file in any format as checked events."""
 
-import gzip
-import zlib
-from codecs import BOM_UTF8
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,76 +11,148 @@ import msgspec
 
 from clickloop import clock
 from clickloop.errors import BadInput
-from clickloop.events import UNDECODABLE, Event, Message, decode_event, refuse_future
-from clickloop.producers.formats.base import Translate
+from clickloop.events import Event, Message
+from clickloop.producers.cells import Record, fold
+from clickloop.producers.formats import FORMATS, Translator, checked
+from clickloop.producers.formats.base import PLACE, Ignored
+from clickloop.producers.record_file import RecordFile
+from clickloop.producers.times import UnknownDateOrder
 from clickloop.state.edits import ItemEdit
 
-LINE_BYTES = 4 * 1024 * 1024
-_GZIP_MAGIC = b"\x1f\x8b"
-_REASONS_KEPT = 1_000
+RECORD_EVENTS = 1_024  # the most that one record can give
+_KINDS_KEPT = 1_000  # of reasons and of ignored names
+_SAMPLE = 5_000  # records by which a format is guessed
 
 
 class Encoded(NamedTuple):
     event: Event
     json: bytes  # in the native format
+    number: int  # rises through the file, and depends only on the event's place in it
+
+
+class Reason(NamedTuple):
+    first: int  # the line or row at which it was first given
+    text: str  # as it was there
 
 
 class LogFile:
-    """One pass over a file. A malformed line is counted, and the reading goes on."""
+    """One pass over a file. A malformed record is counted, and the reading goes on."""
 
-    def __init__(self, path: Path, translate: Translate) -> None:
+    def __init__(self, path: Path, translate: Translator) -> None:
         self.path = path
-        self.position = 0  # in the file as stored
+        self.format = translate.name
+        mapping = msgspec.json.encode(translate.mapping, order="sorted").decode()
+        self.reading = f"{translate.name} {mapping}"  # equal readings give equal events
         self.ignored = self.rejected = 0
-        self.reasons: Counter[str] = Counter()
-        self.first_line: dict[str, int] = {}  # of each reason
+        self.ignored_names: Counter[str] = Counter()
+        self.reasons: Counter[Reason] = Counter()
+        self._reasons: dict[str, Reason] = {}
         self._translate = translate
-        self._latest = clock.now()
+        self._records = self._open()
+
+    @property
+    def position(self) -> int:
+        """In the file as stored."""
+        return self._records.position
+
+    @property
+    def unit(self) -> str:
+        return self._records.unit
 
     def __iter__(self) -> Iterator[Encoded | ItemEdit]:
-        """Raises `BadInput` if the file itself cannot be read, or is cut short."""
-        for number, line in self._lines():
+        """Raises `BadInput` if the file itself cannot be read, is cut short, or is ambiguous."""
+        for number, record in self._placed():
             try:
-                found = [self._checked(each) for each in self._translate(line)]
-            except (BadInput, *UNDECODABLE) as error:
-                self._reject(number, str(error)[:300])
-            else:
-                self.ignored += not found
-                yield from found
+                found = self._found(record)
+                now = clock.now()
+                accepted = [checked(each, now) for each in found]
+            except UnknownDateOrder as error:
+                raise BadInput(f"{self.unit} {number:,} of {self.path}: {error}") from None
+            except BadInput as error:
+                self._reject(number, str(error))
+                continue
+            if isinstance(found, Ignored):
+                self._ignore(found.name)
+            for place, each in enumerate(accepted, number * RECORD_EVENTS):
+                yield each if isinstance(each, ItemEdit) else Encoded(*each, place)
 
-    def _lines(self) -> Iterator[tuple[int, bytes]]:
-        number = 0
-        try:
-            with self.path.open("rb") as stored:
-                file = (
-                    gzip.GzipFile(fileobj=stored) if stored.peek(2)[:2] == _GZIP_MAGIC else stored
+    def likelier_format(self) -> str | None:
+        """The format that finds the most events at the top of the file, if that is another."""
+
+        def events(name: str) -> int:
+            other = LogFile(self.path, Translator(name, self._translate.mapping))
+            count = 0
+            with suppress(BadInput):
+                for _, record in islice(other._placed(), _SAMPLE):
+                    with suppress(BadInput):
+                        count += len(other._found(record))
+            return count
+
+        best = max([self.format, *FORMATS], key=events) if self.path.is_file() else self.format
+        return None if best == self.format else best
+
+    def _open(self) -> RecordFile:
+        mapping, form = self._translate.mapping, self._translate.format
+        columns = {*form.columns, *mapping.columns.values(), *mapping.names("user", ())}
+        return RecordFile(self.path, columns, mapping, least=0 if form.files_only else 2)
+
+    def _placed(self) -> Iterator[tuple[int, bytes | Record | BadInput]]:
+        records = self._records
+        for index, (number, record) in enumerate(records):
+            if records.header and isinstance(record, dict):
+                if index == 0:
+                    self._check_columns()
+                record[PLACE] = f"{records.fingerprint}-{number}"
+            yield number, record
+
+    def _check_columns(self) -> None:
+        """A misspelt optional column would otherwise go unnoticed."""
+        header, mapping = self._records.header, self._translate.mapping
+        if header is None or not self._translate.format.files_only:
+            return
+        present = set(map(fold, header.names))
+        for field, name in mapping.columns.items():
+            if not present & {fold(name), fold(name.partition(".")[0])}:
+                raise BadInput(
+                    f"{self.path} has no column {name!r} for --column {field}, only {header}"
                 )
-                while line := file.readline(LINE_BYTES):
-                    number += 1
-                    if number % 1_000 == 0 and stored.seekable():
-                        self.position, self._latest = stored.tell(), clock.now()
-                    if len(line) == LINE_BYTES and not line.endswith(b"\n"):
-                        self._reject(number, f"the line is longer than {LINE_BYTES:,} bytes")
-                        while line and not line.endswith(b"\n"):
-                            line = file.readline(LINE_BYTES)
-                    elif line := line.removeprefix(BOM_UTF8).strip():
-                        yield number, line
-        except (OSError, EOFError, zlib.error) as error:
-            where = f" past line {number:,}" if number else ""
-            cause = getattr(error, "strerror", None) or error
-            raise BadInput(f"cannot read {self.path}{where}: {cause}") from None
 
-    def _checked(self, found: Message | ItemEdit) -> Encoded | ItemEdit:
-        # Through the same decoder as on the topic, so that what passes here passes there.
-        json = msgspec.json.encode(found)
-        if isinstance(found, ItemEdit):
-            return msgspec.json.decode(json, type=ItemEdit)
-        event = decode_event(json)
-        refuse_future(event, self._latest)
-        return Encoded(event, json)
+    def _found(self, record: bytes | Record | BadInput) -> Sequence[Message | ItemEdit]:
+        if isinstance(record, BadInput):
+            raise record
+        try:
+            found = self._translate(record)
+        except UnknownDateOrder as error:
+            if not (order := error.evident or self._evident_date_order()):
+                raise
+            mapping = msgspec.structs.replace(self._translate.mapping, date_order=order)
+            self._translate = Translator(self.format, mapping)
+            found = self._translate(record)
+        if len(found) > RECORD_EVENTS:
+            raise BadInput(f"the record holds more than {RECORD_EVENTS:,} events")
+        return found
 
-    def _reject(self, number: int, reason: str) -> None:
+    def _evident_date_order(self) -> str | None:
+        """Look ahead for a date, such as 13/02/2024, that can be read in only one way."""
+        ahead = LogFile(self.path, self._translate)._placed() if self.path.is_file() else ()
+        for _, record in ahead:
+            try:
+                if not isinstance(record, BadInput):
+                    self._translate(record)
+            except UnknownDateOrder as error:
+                if error.evident:
+                    return error.evident
+            except BadInput:
+                continue
+        return None
+
+    def _ignore(self, name: str) -> None:
+        self.ignored += 1
+        if name in self.ignored_names or len(self.ignored_names) < _KINDS_KEPT:
+            self.ignored_names[name] += 1
+
+    def _reject(self, number: int, text: str) -> None:
         self.rejected += 1
-        if reason in self.reasons or len(self.reasons) < _REASONS_KEPT:
-            self.reasons[reason] += 1
-            self.first_line.setdefault(reason, number)
+        kind = text.partition(": ")[0]  # what follows is the value or the place, which vary
+        if kind in self._reasons or len(self._reasons) < _KINDS_KEPT:
+            self.reasons[self._reasons.setdefault(kind, Reason(number, text))] += 1

@@ -1,17 +1,47 @@
-"""What every format is given, and what it gives back."""
+"""What a format is."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import msgspec
+
+from clickloop.errors import BadInput
 from clickloop.events import Message
+from clickloop.mapping import Mapping
+from clickloop.producers.cells import Record, fold
 from clickloop.state.edits import ItemEdit
 
+# A record's events and item descriptions. Raises `BadInput` for a malformed record.
+Read = Callable[[Record], Sequence[Message | ItemEdit]]
 
-class Mapping(NamedTuple):
-    slot: str | None = None  # for impressions that name none
-    category_field: str | None = None
+PLACE = "\0place"  # the key under which a table's row says where it stands; no header has it
+_decode_object = msgspec.json.Decoder(Record).decode
+_Value = TypeVar("_Value")
 
 
-# A record's events and item descriptions; none for a record that is of no interest. Raises
-# `BadInput`, or one of `events.UNDECODABLE`, for a malformed record.
-Translate = Callable[[bytes], Sequence[Message | ItemEdit]]
+class Ignored(list[Message]):
+    """No events, from a record that is of no interest, such as a page view."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+
+
+def json_object(data: bytes) -> Record:
+    return _decode_object(data)
+
+
+class Format(NamedTuple):
+    reader: Callable[[Mapping], Read]
+    columns: tuple[str, ...]  # by which a table's header is told from its title
+    parse: Callable[[bytes], Record] = json_object
+    files_only: bool = False
+
+
+def by_name(*tables: dict[str, _Value]) -> dict[str, _Value]:
+    """To be looked up by `fold`. Later tables override earlier ones."""
+    return {fold(name): value for table in tables for name, value in table.items()}
+
+
+def missing(field: str, names: Sequence[str]) -> BadInput:
+    listed = " or ".join(f"`{name}`" for name in names)
+    return BadInput(f"the record has no {listed}; see --format, or --column {field}=NAME")

@@ -1,85 +1,84 @@
 """Metarank's events: rankings, interactions and items."""
 
+from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-from msgspec import Struct
-
 from clickloop.errors import BadInput
-from clickloop.events import Id, Message, OptionalId
-from clickloop.producers.formats.base import Mapping, Translate
+from clickloop.events import EventType, Message
+from clickloop.mapping import Field, Mapping, Meaning
+from clickloop.producers.cells import Record, as_id, as_list, find, fold
+from clickloop.producers.formats.base import Format, Ignored, by_name, missing
+from clickloop.producers.times import Times
 from clickloop.state.edits import ItemEdit
 
 CATEGORY_FIELDS = ("category", "categories", "genres")
+# Any other interaction is a click. The ranking has already said what was shown.
+INTERACTIONS: dict[str, Meaning] = {"purchase": "order", "impression": "ignore"}
 
 
-class Record(Struct, tag_field="event", tag=str.lower, kw_only=True):
-    id: OptionalId = None
-    timestamp: str | int | float | None = None
-    user: OptionalId = None
-    session: OptionalId = None
+class Reader:
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping = mapping
+        self._interactions = by_name(INTERACTIONS, mapping.events)
+        self._times = Times(mapping)
 
-
-class Ranked(Struct):
-    id: Id
-
-
-class Ranking(Record):
-    items: list[Ranked]
-
-
-class Interaction(Record):
-    type: str
-    item: Id
-    ranking: OptionalId = None
-
-
-class Field(Struct):
-    name: str
-    value: Any
-
-
-class Item(Record):
-    item: Id
-    fields: list[Field] = []
-
-
-class User(Record):
-    """Describes a user, which clickloop has no use for."""
-
-
-_decode = msgspec.json.Decoder(Ranking | Interaction | Item | User).decode
-
-
-def translator(mapping: Mapping) -> Translate:
-    wanted = (mapping.category_field,) if mapping.category_field else CATEGORY_FIELDS
-
-    def translate(line: bytes) -> list[Message | ItemEdit]:
-        match record := _decode(line):
-            case Ranking():
-                message = _message(record, mapping)
-                message.items, message.decision = [each.id for each in record.items], record.id
+    def __call__(self, record: Record) -> Sequence[Message | ItemEdit]:
+        event = self._required(record, "type", "event")
+        match fold(event):
+            case "ranking":
+                message = self._message(record, "impression", decision="id")
+                message.items = [_ranked(each) for each in as_list(find(record, ("items",)))]
                 return [message]
-            case Interaction() if record.type != "impression":  # the ranking has said that
-                message = _message(record, mapping)
-                message.type = "order" if record.type == "purchase" else "click"
-                message.item, message.decision = record.item, record.ranking
+            case "interaction":
+                name = as_id(find(record, ("type",)), "type")
+                if name is None:
+                    raise BadInput("the interaction has no `type`")
+                kind = self._interactions.get(fold(name), "click")
+                if kind == "ignore":
+                    return Ignored(name)
+                message = self._message(record, kind, decision="ranking")
+                message.item = self._required(record, "item", "item")
                 return [message]
-            case Item():
-                return [ItemEdit(record.item, name) for name in _categories(record, wanted)[:1]]
-        return []
+            case "item":
+                item, category = self._required(record, "item", "item"), self._category(record)
+                return [ItemEdit(item, category)] if category else Ignored("item")
+            case "user":
+                return Ignored("user")
+        raise BadInput(f"the event {event[:40]!r} is not ranking, interaction, item or user")
 
-    return translate
+    def _message(self, record: Record, kind: EventType, decision: str) -> Message:
+        return Message(
+            kind,
+            self._required(record, "user", "user", "session"),
+            slot=self._mapping.slot_of(self._id(record, "slot"), kind == "impression"),
+            ts=self._times.seconds(find(record, self._mapping.names("ts", ("timestamp",)))),
+            id=self._id(record, "id", "id"),
+            decision=self._id(record, "decision", decision),
+        )
+
+    def _category(self, item: Record) -> str | None:
+        fields = {
+            str(find(each, ("name",))): find(each, ("value",))
+            for each in as_list(find(item, ("fields",)))
+            if isinstance(each, dict)
+        }
+        found = find(fields, self._mapping.names("category", CATEGORY_FIELDS))
+        values = found if isinstance(found, list) else [found]
+        return next((str(each) for each in values if each not in (None, "")), None)
+
+    def _id(self, record: Record, field: Field, *usual: str) -> str | None:
+        return as_id(find(record, self._mapping.names(field, usual)), field)
+
+    def _required(self, record: Record, field: Field, *usual: str) -> str:
+        if (value := self._id(record, field, *usual)) is None:
+            raise missing(field, self._mapping.names(field, usual))
+        return value
 
 
-def _message(record: Record, mapping: Mapping) -> Message:
-    user = record.session if record.user in (None, "") else record.user
-    if user is None or user == "":
-        raise BadInput("the record has neither `user` nor `session`")
-    return Message("impression", user, slot=mapping.slot, ts=record.timestamp, id=record.id)
+def _ranked(entry: Any) -> str:
+    if item := as_id(find(entry, ("id",)) if isinstance(entry, dict) else entry, "items"):
+        return item
+    raise BadInput("an entry of `items` has no `id`")
 
 
-def _categories(item: Item, wanted: tuple[str, ...]) -> list[str]:
-    values = [field.value for name in wanted for field in item.fields if field.name == name]
-    flat = [each for value in values for each in (value if isinstance(value, list) else [value])]
-    return [str(each) for each in flat if each not in (None, "")]
+FORMAT = Format(Reader, ("event", "id", "timestamp", "user", "items", "ranking"))

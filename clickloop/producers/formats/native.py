@@ -1,18 +1,126 @@
-"""clickloop's own events."""
+"""clickloop's own fields, in JSON or a table: one event a record, or one labelled impression."""
 
-import msgspec
+from functools import lru_cache
+from typing import Any
 
-from clickloop.events import Message, text
-from clickloop.producers.formats.base import Mapping, Translate
+from msgspec.structs import replace
 
-_decode = msgspec.json.Decoder(Message).decode
+from clickloop.errors import BadInput
+from clickloop.events import EventType, Id, ListedItem, Message
+from clickloop.mapping import Field, Mapping, Meaning
+from clickloop.producers.cells import (
+    Record,
+    as_flag,
+    as_id,
+    as_list,
+    as_number,
+    as_position,
+    by_folded,
+    find,
+    fold,
+)
+from clickloop.producers.formats.base import PLACE, Format, Ignored, by_name, missing
+from clickloop.producers.times import Times
+
+# Tables are seldom written for clickloop, so their columns may also go by the other names.
+COLUMNS: dict[Field, tuple[str, ...]] = {
+    "type": ("type", "event_type", "event"),
+    "user": ("user", "user_id"),
+    "item": ("item", "item_id"),
+    "items": ("items",),
+    "slot": ("slot",),
+    "ts": ("ts", "timestamp", "time", "datetime", "date"),
+    "id": ("id", "event_id"),
+    "decision": ("decision", "decision_id"),
+    "category": ("category",),
+    "position": ("position",),
+    "value": ("value",),
+    "clicked": ("clicked", "click"),
+    "ordered": ("ordered",),
+}
+TYPES: dict[str, Meaning] = {"impression": "impression", "click": "click", "order": "order"}
+LABELS: dict[Field, EventType] = {"clicked": "click", "ordered": "order"}
+
+Fields = dict[Field, Any]
 
 
-def translator(mapping: Mapping) -> Translate:
-    def translate(record: bytes) -> list[Message]:
-        message = _decode(record)
-        if message.type == "impression":
-            message.slot = text(message.slot) or mapping.slot
-        return [message]
+class Reader:
+    def __init__(self, mapping: Mapping) -> None:
+        self._mapping = mapping
+        self._types = by_name(TYPES, mapping.events)
+        self._times = Times(mapping)
+        self._layout = lru_cache(maxsize=1_000)(self._lay_out)
 
-    return translate
+    def __call__(self, record: Record) -> list[Message]:
+        keys, searched = self._layout(tuple(record))
+        fields: Fields = {field: record[key] for field, key in keys}
+        for field, names in searched:
+            fields[field] = find(record, names)
+        name = as_id(fields.get("type"), "type")
+        kind = self._types.get(fold(name)) if name else None
+        if kind == "ignore":
+            return Ignored(name or "")
+        place = record.get(PLACE)
+        if kind in (None, "impression") and ("clicked" in fields or "ordered" in fields):
+            return self._labelled(fields, place)
+        if name is None:
+            raise missing("type", (*self._mapping.names("type", ("type",)), "clicked"))
+        if kind is None:
+            raise BadInput(f"the type {name[:40]!r} is not impression, click or order; see --event")
+        return [self._message(kind, fields, place)]
+
+    def _labelled(self, fields: Fields, place: str | None) -> list[Message]:
+        shown = self._message("impression", fields, place, anonymous=place)
+        shown.decision = shown.decision or shown.id  # so that the label is of this very row
+        return [shown] + [
+            replace(shown, type=kind, id=shown.id and f"{shown.id}/{kind}")
+            for label, kind in LABELS.items()
+            if label in fields and as_flag(fields[label], label)
+        ]
+
+    def _message(
+        self, kind: EventType, fields: Fields, place: str | None, anonymous: str | None = None
+    ) -> Message:
+        get = fields.get
+        user = as_id(get("user"), "user") or anonymous
+        if user is None:
+            raise missing("user", self._mapping.names("user", ("user",)))
+        return Message(
+            kind,
+            user,
+            item=as_id(get("item"), "item"),
+            items=[_entry(each) for each in as_list(get("items"))] if get("items") else None,
+            slot=self._mapping.slot_of(as_id(get("slot"), "slot"), kind == "impression"),
+            ts=self._times.seconds(get("ts")),
+            id=as_id(get("id"), "id") or place,
+            decision=as_id(get("decision"), "decision"),
+            category=as_id(get("category"), "category"),
+            position=as_position(get("position")),
+            value=as_number(get("value")) if "value" in fields else None,
+        )
+
+    def _lay_out(
+        self, keys: tuple[str, ...]
+    ) -> tuple[list[tuple[Field, str]], list[tuple[Field, tuple[str, ...]]]]:
+        """For records with these keys: each field's key, or else the names to search by."""
+        folded, direct, searched = by_folded(keys), [], []
+        for field, usual in COLUMNS.items():
+            usual = usual if PLACE in keys else usual[:1]
+            names = self._mapping.names(field, usual)
+            present = [folded[fold(name)] for name in names if fold(name) in folded]
+            if names != usual and (len(names) > 1 or "." in names[0]):
+                searched.append((field, names))
+            elif present:
+                direct.append((field, present[0]))
+        return direct, searched
+
+
+def _entry(entry: Any) -> Id | ListedItem:
+    if not isinstance(entry, dict):
+        return as_id(entry, "items") or ""
+    item = as_id(find(entry, ("item",)), "item") or ""
+    return ListedItem(item, as_id(find(entry, ("category",)), "category"))
+
+
+FORMAT = Format(Reader, tuple(name for names in COLUMNS.values() for name in names))
+TABLE = FORMAT._replace(files_only=True)

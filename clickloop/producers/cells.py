@@ -1,0 +1,114 @@
+"""Find values in a record, and read them as people and exports spell them."""
+
+import ast
+import math
+import re
+from collections.abc import Iterable
+from decimal import Decimal
+from functools import lru_cache
+from typing import Any
+
+import msgspec
+
+from clickloop.errors import BadInput
+from clickloop.events import UNDECODABLE
+
+Record = dict[str, Any]  # a JSON object, or a row by its headers
+
+_WORD_BREAKS = re.compile(r"(?<=.)[\s_.-]")  # not a leading one: `_id` is not `id`
+_DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}\Z)\d*,\d+(?:[eE][-+]?\d+)?")  # not 1,234
+_LIST_SEPARATORS = re.compile(r"[,;|]")
+_TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(
+    ("false", "f", "no", "n"), 0.0
+)
+
+
+@lru_cache(maxsize=10_000)
+def fold(name: str) -> str:
+    """The same for `anonymousId`, `anonymous_id` and `Anonymous ID`."""
+    return _WORD_BREAKS.sub("", name.strip()).casefold()
+
+
+@lru_cache(maxsize=1_000)
+def by_folded(keys: tuple[str, ...]) -> dict[str, str]:
+    return {fold(key): key for key in reversed(keys)}
+
+
+def find(record: Record, paths: Iterable[str]) -> Any:
+    """The first value that is there and not empty. A path goes into a list by its first entry."""
+    for path in paths:
+        value = record.get(path)
+        if value is None:
+            value = _find_loosely(record, path)
+        if value is not None and value != "":
+            return value
+    return None
+
+
+def nested(value: Any) -> Any:
+    """Warehouses export objects and lists as JSON text, and pandas as Python's."""
+    if not (isinstance(value, str) and value.startswith(("{", "["))):
+        return value
+    try:
+        return msgspec.json.decode(value.encode())
+    except UNDECODABLE:
+        try:
+            return msgspec.to_builtins(ast.literal_eval(value), str_keys=True)
+        except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+            raise BadInput(f"a cell is not whole JSON: {value[:40]!r}") from None
+
+
+def as_list(value: Any) -> list[Any]:
+    """A list, the text of one, or ids between commas, semicolons or bars."""
+    value = nested(value)
+    if isinstance(value, str):
+        return [each for part in _LIST_SEPARATORS.split(value) if (each := part.strip())]
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def as_id(value: Any, field: str) -> str | None:
+    """Raises `UnicodeError` for text that was read with bytes of another encoding in it."""
+    if isinstance(value, str):
+        return value if value and value.encode() else None
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return None
+    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if is_number and value % 1 == 0:  # a column of integers with gaps is often saved as floats
+        return str(int(value))
+    raise BadInput(f"`{field}` is neither text nor a whole number: {str(value)[:40]}")
+
+
+def as_number(value: Any) -> float | None:
+    """None for what is not plainly a finite number. `yes` and `true` are 1."""
+    if isinstance(value, str):
+        value = _TRUTH.get(value.strip().lower(), value)
+    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+        value = value.replace(",", ".")
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) else None
+
+
+def as_position(value: Any) -> int | None:
+    """None for anything else: trackers also put words and -1 there."""
+    number = None if value is None else as_number(value)
+    return int(number) if number is not None and number >= 0 and number % 1 == 0 else None
+
+
+def as_flag(value: Any, field: str) -> bool:
+    number = 0 if value is None or value == "" else as_number(value)
+    if number not in (0, 1):
+        raise BadInput(f"`{field}` is not 1, 0, true, false, yes or no: {str(value)[:40]!r}")
+    return number == 1
+
+
+def _find_loosely(record: Record, path: str) -> Any:
+    if key := by_folded(tuple(record)).get(fold(path)):  # also a path flattened into one header
+        return record[key]
+    outer, dot, rest = path.partition(".")
+    inner = nested(find(record, (outer,))) if dot else None
+    if isinstance(inner, list) and inner:
+        inner = inner[0]
+    return find(inner, (rest,)) if isinstance(inner, dict) else None

@@ -1,0 +1,97 @@
+"""Snowplow's enriched events: as TSV, as JSON, or as rows of a warehouse."""
+
+import re
+from functools import lru_cache
+from typing import Any
+
+from clickloop.errors import BadInput
+from clickloop.producers.cells import Record, as_list, find, nested
+from clickloop.producers.formats.base import json_object
+from clickloop.producers.formats.tracker import Listing, Tracker, part
+
+TSV_WIDTH = 131
+TSV_COLUMNS = {  # those of use here, by their index
+    "app_id": 0,
+    "collector_tstamp": 3,
+    "event": 5,
+    "event_id": 6,
+    "user_id": 12,
+    "domain_userid": 15,
+    "network_userid": 17,
+    "page_urlpath": 35,
+    "contexts": 52,
+    "se_category": 53,
+    "se_action": 54,
+    "se_label": 55,
+    "se_property": 56,
+    "se_value": 57,
+    "unstruct_event": 58,
+    "derived_contexts": 122,
+    "domain_sessionid": 123,
+    "derived_tstamp": 124,
+    "event_name": 126,
+}
+_SHREDDED = re.compile(r"(contexts|unstruct_event)_(\w+?)(_\d+)+", re.IGNORECASE)
+
+_SHOP = "com_snowplowanalytics_snowplow_ecommerce"
+PRODUCTS = Listing((f"{_SHOP}_product",), ("id",), ("data.name",), ("category",), ("position",))
+PROMOTIONS = Listing((f"{_SHOP}_promotion",), ("id",), ("slot", "data.name"), (), ("position",))
+AD = Listing(entries=(), item=("bannerId",), slot=("zoneId",))
+
+
+def _parse(line: bytes) -> Record:
+    if line.lstrip().startswith(b"{"):
+        return json_object(line)
+    cells = line.decode(errors="surrogateescape").split("\t")
+    if len(cells) < TSV_WIDTH:
+        raise BadInput(f"the record is neither JSON nor enriched TSV of {TSV_WIDTH} columns")
+    return {name: cells[index] for name, index in TSV_COLUMNS.items()}
+
+
+def _tidy(record: Record) -> Record:
+    """Adds the event's own `data`, and each context under its vendor and name, of any version."""
+    added: Record = {}
+    for column, schema, is_event in _shredded(tuple(record)):
+        if entities := as_list(record[column]):
+            added.setdefault("data" if is_event else schema, []).extend(entities)
+    if event := _described(record, "unstruct_event"):
+        added["data"] = [event[0].get("data")]
+    for context in _described(record, "contexts") + _described(record, "derived_contexts"):
+        schema = "_".join(str(context.get("schema")).removeprefix("iglu:").split("/")[:2])
+        added.setdefault(re.sub(r"\W", "_", schema), []).append(context.get("data"))
+    if find(record, ("event_name",)) in (None, "snowplow_ecommerce_action"):
+        added["action"] = find(added, ("data.type",))
+    return record | added
+
+
+@lru_cache(maxsize=1_000)
+def _shredded(columns: tuple[str, ...]) -> list[tuple[str, str, bool]]:
+    matches = filter(None, map(_SHREDDED.fullmatch, columns))
+    return [(each[0], each[2].lower(), each[1].lower() != "contexts") for each in matches]
+
+
+def _described(record: Record, column: str) -> list[Record]:
+    """The objects of `schema` and `data` inside such a column's own."""
+    envelope: Any = nested(find(record, (column,)))
+    inside = as_list(envelope.get("data")) if isinstance(envelope, dict) else []
+    return [each for each in inside if isinstance(each, dict)]
+
+
+FORMAT = Tracker(
+    events={
+        "list_view": ("impression", PRODUCTS),
+        "list_click": ("click", PRODUCTS),
+        "transaction": ("order", PRODUCTS),
+        "promo_view": ("impression", PROMOTIONS),
+        "promo_click": ("click", PROMOTIONS),
+        "ad_impression": ("impression", AD),
+        "ad_click": ("click", AD),
+    },
+    details=part("data"),
+    name=("action", "se_action", "event_name", "event"),
+    user=("domain_userid", "com_snowplowanalytics_snowplow_client_session.userId", "user_id"),
+    ts=("derived_tstamp", "collector_tstamp"),
+    id=("event_id",),
+    value=(f"{_SHOP}_transaction.revenue",),
+    tidy=_tidy,
+).format(_parse)
