@@ -11,3 +11,7 @@ class BadInput(ClickloopError):
 
 class Unavailable(ClickloopError):
     """A server did not answer, or could not take the call. A write may or may not have landed."""
+
+
+class NoSuchTopic(Unavailable):
+    """It may only be between its deletion and its making anew."""

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 import msgspec
 from msgspec import Meta, Struct
@@ -35,6 +35,14 @@ class ListedItem(Struct, omit_defaults=True, gc=False):
     category: OptionalId = None
 
 
+class Replayed(NamedTuple):
+    """Where an event stands in a replay, among those for the same home partition."""
+
+    name: Annotated[str, Meta(max_length=64)]
+    number: _Number
+    previous: _Number  # the number before it; -1 for the first
+
+
 class Message(Struct, omit_defaults=True, gc=False):
     """An impression, click or order, as sent. Unknown fields are ignored."""
 
@@ -48,8 +56,9 @@ class Message(Struct, omit_defaults=True, gc=False):
     decision: OptionalId = None
     category: OptionalId = None
     position: Annotated[int, Meta(ge=0, le=10**9)] | None = None
-    value: float | None = None
+    value: float | str | None = None
     merge_within: Annotated[float, Meta(ge=0, le=600)] | None = None  # seconds
+    clickloop_replay: Replayed | None = None
 
 
 class Event(Struct, array_like=True, gc=False):
@@ -62,19 +71,21 @@ class Event(Struct, array_like=True, gc=False):
     slot: str | None
     decision: str | None
     position: int
-    value: float | None
+    value: float | str | None
     ts: int  # 0 until stamped, if the message had none
     key: int  # the identity among the user's events; 0 until stamped, without id and time
     arrived: int = 0
     merge_within: int = 0
+    replay: Replayed | None = None
 
     def stamp(self, origin: str, offset: int, arrived: int, default_ts: int) -> None:
         """Fill in what the log knows. Raises `BadInput` for a date in the future."""
-        refuse_future(self, arrived)
+        if not self.replay:  # its sender has checked, and a rejection here would break its chain
+            refuse_future(self, arrived)
         self.arrived = arrived
         if not self.ts:
             self.ts = default_ts
-            self.key = self.key or xxh3_64_intdigest(_pack((origin, offset)))
+            self.key = self.key or xxh3_64_intdigest(_pack((origin, offset, arrived)))
 
 
 _decode_message = msgspec.json.Decoder(Message).decode
@@ -113,6 +124,7 @@ def checked(message: Message) -> Event:
         event.key = xxh3_64_intdigest(event_id.encode())
     elif event.ts:
         event.key = xxh3_64_intdigest(_pack(event))
+    event.replay = message.clickloop_replay
     if message.merge_within:
         event.merge_within = round(message.merge_within * SECOND)
     return event

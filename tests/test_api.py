@@ -121,6 +121,13 @@ def test_counts_come_in_pages_most_shown_first(api):
     assert sum(chances) == pytest.approx(1)
 
 
+def test_a_slot_is_served_from_its_counts_amid_a_flood_of_slot_names(api):
+    api.play(*(impression(f"item-{n}", slot=f"flood-{n}") for n in range(100)))
+    assert sum('clickloop_impressions{slot="flood' in name for name in api.metrics()) <= 20
+    for number in range(90, 100):
+        eventually(lambda n=number: served(api, f"flood-{n}") == [f"item-{n}"])
+
+
 def test_the_bandit_serves_from_the_counts(api):
     shown = [impression("good bad", user=f"learner-{n}", slot="learning") for n in range(200)]
     api.play(*shown, *(click("good", user=f"learner-{n}") for n in range(100)))
@@ -180,6 +187,7 @@ def test_status_and_metrics_agree_with_the_counts(api):
     many = " ".join(f"item-{n}" for n in range(100))
     api.play(impression(many, slot="seen"), *(impression(hostile, n, "seen") for n in (1, 2)))
     api.play(click(hostile, 3))
+    assert api.counts("seen")[hostile] == (1, 1)
     api.recommend("seen")
     slots = api.get("/v1/status")["slots"]
     assert (slots["quiet"]["has_traffic"], slots["seen"]["configured"]) == (False, False)
@@ -209,6 +217,7 @@ def test_status_and_metrics_agree_with_the_counts(api):
         ("POST", "/v1/recommend", {"user": "u" * 257}, 400, "256"),
         ("POST", "/v1/recommend", {"user": "u", "candidates": [1] * 10_001}, 400, "10000"),
         ("PUT", "/v1/items", {"item": "a"}, 400, "array"),
+        ("PUT", "/v1/items", [{"item": "a", "actve": False}], 400, "actve"),
         ("GET", "/v1/slots/a?limit=-1", b"", 400, "limit"),
         ("GET", "/v1/slots/%FF", b"", 400, "UTF-8"),
         ("GET", "/v1/slots/quiet/users/u", b"", 404, "deers"),

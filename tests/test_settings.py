@@ -41,7 +41,8 @@ def test_a_file_saved_on_windows_reads_the_same(load):
     [
         ("colour = 1", "colour"),
         ('[slots.a]\nwidnow = "5m"', "widnow"),
-        ("[slots.a]\nwindow = 30", "not a duration"),
+        ("[slots.a]\nwindow = 30", r"not a duration.*slots\.a\.window"),
+        ('event_retention = "0s"', "at least a second"),
         ('[slots.a]\npolicy = "random"', "policy"),
         ("[slots.a]\nholdout = 2", "holdout"),
         ('[slots.a]\norder_items = ["x"]', "last_click"),

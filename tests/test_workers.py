@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from clickloop.backends import sqlite_log
 from clickloop.backends.store import Write
 from clickloop.clock import DAY, HOUR, MINUTE
 from clickloop.decisions import new_decision_id
@@ -232,6 +233,75 @@ def test_rebuilding_one_slot_leaves_every_count_and_history_right(open_site, bac
     site.play(*events[1_000:])
     site.assert_matches(expect(events, RULES))
     assert (len(site.dead_letters()), site.status().events["counted"]) == (1, len(events))
+
+
+@pytest.mark.parametrize("rounds_between", [0, 3])
+def test_two_rebuilds_that_overlap_count_both_slots_once(
+    open_site, embedded, monkeypatch, rounds_between
+):
+    site = open_site(workers=[BanditRole], **embedded)
+    site.play(*(impression("a", n, slot) for n in range(100) for slot in ("one", "two")))
+    monkeypatch.setattr(sqlite_log, "_PAGE", 20)
+    site.deployment.control.append([Recount("one")])
+    for _ in range(rounds_between):
+        site.turn()
+    site.deployment.control.append([Recount("two")])
+    site.settle()
+    assert site.counts("one") == site.counts("two") == {"a": (0, 100)}
+
+
+def test_a_slot_that_was_reset_does_not_take_its_place_back_in_a_rebuild(
+    open_site, embedded, pass_time
+):
+    site = open_site(**embedded, limits={"slots": 1})
+    site.play(impression("a", slot="junk"))
+    site.deployment.control.append([Reset("junk")])
+    pass_time(MINUTE)
+    site.play(impression("a", slot="real"))
+    site.deployment.control.append([Recount("real")])
+    site.settle()
+    assert site.counts("real") == {"a": (0, 1)}
+
+
+def test_a_rebuild_keeps_each_erasure_and_the_lateness_of_the_time(open_site, embedded, pass_time):
+    site = open_site(**embedded)
+    site.play(impression("a"), impression("b", user="late"))
+    erase_user(site.deployment, "u")
+    pass_time(MINUTE)
+    site.play(click("a"))
+    erase_user(site.deployment, "u")
+    pass_time(2 * HOUR)
+    site.play(click("b", user="late"))
+    site.close()
+    patient = open_site(**embedded, lateness="5h")
+    patient.deployment.store.commit(
+        "bandit:0",
+        patient.deployment.store.heads(["bandit:0"])[0].revision,
+        b"",
+        Write(drop=["open", "counts:click:feed"]),
+    )
+    patient.settle()
+    assert patient.counts("feed") == {"a": (0, 1), "b": (0, 1)}
+
+
+def test_the_history_of_a_user_who_comes_back_does_not_expire(open_site, embedded, pass_time):
+    site = open_site(**embedded)
+    site.play(impression("old"), impression("x", user="silent"))
+    pass_time(25 * DAY)
+    site.work_until(lambda: stored(site, "deers", "history:feed") == 2)
+    site.play(impression("new", 5), click("new", 6))
+    pass_time(6 * DAY)
+    site.work_until(lambda: site.history("silent") == NOTHING)
+    assert site.history("u") == {"clicked": ["new"], "skipped": ["old"]}
+
+
+def test_one_odd_stray_does_not_harm_those_forwarded_with_it(open_site, servers):
+    site = open_site(workers=[BanditRole], **servers)
+    plain = [json.dumps(impression("a", n)).encode() for n in range(3)]
+    nested = [b'{"x":%b%b,%b' % (b"[" * n, b"]" * n, plain[0][1:]) for n in range(900, 1_000)]
+    site.send_raw((site.deployment.home("u") + 1) % 3, *nested, *plain)
+    site.settle()
+    assert site.counts("feed") == {"a": (0, 3)}
 
 
 def test_new_slots_and_items_past_the_limits_are_dead_letters(open_site, embedded):

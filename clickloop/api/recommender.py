@@ -20,8 +20,9 @@ from clickloop.models.choice import Choice
 from clickloop.models.history import History
 from clickloop.state.deployment import Deployment
 from clickloop.state.histories import Subject, read_histories
+from clickloop.state.layout import user_key
 
-HISTORY_SECONDS = 0.035  # then the answer goes out with the history that was last known
+PATIENCE_SECONDS = 0.035  # with the store; then the answer goes out with what was last known
 REMEMBERED_USERS = 20_000
 
 
@@ -58,6 +59,9 @@ class Recommender:
         if settings.policy == "deers":
             history, is_fresh = await self._history((slot, user))
             degraded |= not is_fresh
+
+        if self._views.is_unread(slot) and not self._views.store_pulse.down:
+            degraded |= not await self._read_slot(slot)
 
         view = self._views[slot]
         pool, version = _pool(view, ask), None
@@ -118,23 +122,32 @@ class Recommender:
             gathering.choices.extend(chosen)
         return gathering.choices[place]
 
+    async def _read_slot(self, slot: str) -> bool:
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                await asyncio.to_thread(self._views.refresh, [slot])
+        except (TimeoutError, Unavailable):
+            return False
+        return True
+
     async def _history(self, subject: Subject) -> tuple[History, bool]:
         """The user's history, and whether it has just been read."""
         control = self._deployment.control
+        asked_at = control.offset
         if not self._views.store_pulse.down:
             try:
-                async with asyncio.timeout(HISTORY_SECONDS):
+                async with asyncio.timeout(PATIENCE_SECONDS):
                     history = await self._histories.submit(subject)
             except (TimeoutError, Unavailable):
                 pass
             else:
-                self._remembered[subject] = history, control.offset
+                self._remembered[subject] = history, asked_at
                 self._remembered.move_to_end(subject)
                 if len(self._remembered) > REMEMBERED_USERS:
                     self._remembered.popitem(last=False)
                 return history, True
         history, read_at = self._remembered.get(subject, (History(), 0))
-        return History() if control.erased_since(subject[1], read_at) else history, False
+        return History() if control.erased_since(user_key(subject[1]), read_at) else history, False
 
 
 def in_holdout(user: str, share: float) -> bool:

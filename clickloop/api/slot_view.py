@@ -73,6 +73,8 @@ class SlotViewer:
         self._basis: object = None
         self._built_at = self._now = 0.0
         self._lock = threading.Lock()
+        self.used_at = time.monotonic()
+        self.rests_until = 0.0
         self._read_catalogue()
         self.view = self._build(None)
 
@@ -107,10 +109,10 @@ class SlotViewer:
 
     def _read_catalogue(self) -> None:
         control = self._deployment.control
-        if control.catalogue.version == self._catalogue_version:
+        if control.catalogue.version_of(self._slot) == self._catalogue_version:
             return
         with control.lock:
-            self._catalogue_version = control.catalogue.version
+            self._catalogue_version = control.catalogue.version_of(self._slot)
             listed = control.catalogue.active(self._slot)
             self._listed_categories = control.catalogue.categories(self._slot)
             values = control.catalogue.values(self._slot)

@@ -3,8 +3,9 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 
 from clickloop.api.slot_view import SlotView, SlotViewer
 from clickloop.errors import Unavailable
@@ -18,6 +19,7 @@ logger = logging.getLogger(__name__)
 STORE_SECONDS = 0.05
 LOG_SECONDS = 0.2
 SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
+EAGER_SLOTS = 20
 REST_FACTOR = 8  # a slot rests so many times as long as its refresh took
 
 
@@ -52,13 +54,20 @@ class Pulse:
 
 
 class Views:
+    """Slots with settings or items of their own are always kept.
+
+    Anyone can name other slots in events. Beyond a few, those are read only when they are asked
+    for, and the least used make room.
+    """
+
     def __init__(self, deployment: Deployment, health: Health) -> None:
         self.store_pulse, self.log_pulse = Pulse(), Pulse()
         self._deployment = deployment
         self._health = health
-        # The viewer of EVERY_SLOT serves slots that nobody has heard of, from the shared items.
-        self._viewers = {EVERY_SLOT: SlotViewer(deployment, EVERY_SLOT)}
-        self._rest_until: dict[str, float] = {}
+        self._shared = SlotViewer(deployment, EVERY_SLOT)  # for slots that nobody has heard of
+        self._viewers: dict[str, SlotViewer] = {}  # replaced, never changed: others iterate
+        self._busy: set[str] = set()
+        self._catalogue_version = -1
         self._lock = threading.Lock()
         self.refresh()
 
@@ -66,10 +75,16 @@ class Views:
         return slot in self._viewers
 
     def __getitem__(self, slot: str) -> SlotView:
-        return (self._viewers.get(slot) or self._viewers[EVERY_SLOT]).view
+        return self._viewers.get(slot, self._shared).view
 
     def slots(self) -> list[str]:
-        return sorted(self._viewers.keys() - {EVERY_SLOT})
+        return sorted(self._viewers)
+
+    def is_unread(self, slot: str) -> bool:
+        """Whether a slot that is being asked for has counts, but needs a `refresh` to show them."""
+        if viewer := self._viewers.get(slot):
+            viewer.used_at = time.monotonic()
+        return viewer is None and slot in self._busy
 
     @property
     def degraded(self) -> bool:
@@ -79,26 +94,29 @@ class Views:
         """What to repeat in the background, and the seconds between."""
         return [(self._follow_store, STORE_SECONDS), (self._follow_control, LOG_SECONDS)]
 
-    def refresh(self, slots: Iterable[str] | None = None) -> None:
-        """Bring those slots, or all, fully up to date now. Raises `Unavailable`."""
-        checkpoints = self._checkpoints()
-        for slot in self._viewers if slots is None else slots:
-            (self._viewers.get(slot) or self._viewers[EVERY_SLOT]).refresh(checkpoints, None)
+    def refresh(self, slots: Collection[str] | None = None) -> None:
+        """Bring those slots, or all that are kept, fully up to date. Raises `Unavailable`."""
+        checkpoints = self._checkpoints(self._viewers.keys() if slots is None else slots)
+        viewers = self._viewers
+        for slot in viewers if slots is None else slots:
+            viewers.get(slot, self._shared).refresh(checkpoints, None)
 
     def follow_catalogue(self) -> None:
-        self._add_viewers(())
-        for viewer in self._viewers.values():
+        version = self._deployment.control.catalogue.version
+        self._add_viewers(self._declared(), [])
+        for viewer in self._shared, *self._viewers.values():
             viewer.follow_catalogue()
+        self._catalogue_version = version
 
     def _follow_store(self) -> None:
         self._health.beat()
         with suppress(Unavailable):
             checkpoints = self._checkpoints()
-            for slot, viewer in self._viewers.items():
-                if (started := time.monotonic()) >= self._rest_until.get(slot, 0):
+            for viewer in self._viewers.values():
+                if (started := time.monotonic()) >= viewer.rests_until:
                     worked = time.thread_time()
                     viewer.refresh(checkpoints, SLOT_SECONDS)
-                    self._rest_until[slot] = started + REST_FACTOR * (time.thread_time() - worked)
+                    viewer.rests_until = started + REST_FACTOR * (time.thread_time() - worked)
 
     def _follow_control(self) -> None:
         control, log = self._deployment.control, self._deployment.log
@@ -107,20 +125,35 @@ class Views:
                 (end,) = log.ends(self._deployment.topics.control, 1)
             if end != control.offset:
                 control.refresh()
-                self.follow_catalogue()
+        if control.catalogue.version != self._catalogue_version:
+            self.follow_catalogue()
 
-    def _checkpoints(self) -> list[Checkpoint | None]:
+    def _checkpoints(self, asked_for: Collection[str] = ()) -> list[Checkpoint | None]:
         deployment = self._deployment
         with self.store_pulse.asking():
             checkpoints = read_checkpoints(deployment.store, "bandit", deployment.control.homes)
-        self._add_viewers({slot for each in checkpoints if each for slot in each.slots})
+        self._busy = busy = {slot for each in checkpoints if each for slot in each.slots}
+        declared = self._declared()
+        room = max(EAGER_SLOTS - len(self._viewers.keys() - declared), 0)
+        eager = islice(busy - declared - self._viewers.keys(), room)
+        self._add_viewers(declared.union(eager, busy.intersection(asked_for)), checkpoints)
         return checkpoints
 
-    def _add_viewers(self, busy: Iterable[str]) -> None:
-        settings, control = self._deployment.settings, self._deployment.control
+    def _declared(self) -> set[str]:
+        control = self._deployment.control
         with control.lock:
-            wanted = {*busy, *settings.slots, *control.catalogue.slots()}
+            return control.catalogue.slots() | self._deployment.settings.slots.keys()
+
+    def _add_viewers(self, slots: set[str], checkpoints: list[Checkpoint | None]) -> None:
+        added = {slot: SlotViewer(self._deployment, slot) for slot in slots - self._viewers.keys()}
+        if not added:
+            return
+        for viewer in added.values() if checkpoints else ():  # before any request can see it
+            viewer.refresh(checkpoints, None)
+        declared = self._declared()
         with self._lock:
-            if new := wanted - self._viewers.keys():
-                added = {slot: SlotViewer(self._deployment, slot) for slot in new}
-                self._viewers = self._viewers | added  # a new dict: others iterate over the old
+            viewers = added | self._viewers
+            others = sorted(viewers.keys() - declared, key=lambda slot: viewers[slot].used_at)
+            for slot in others[: -self._deployment.settings.limits.slots]:
+                del viewers[slot]
+            self._viewers = viewers

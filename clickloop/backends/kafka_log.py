@@ -18,9 +18,9 @@ from clickloop.backends.kafka_client import (
     failures,
 )
 from clickloop.backends.kafka_subscription import KafkaSubscription
-from clickloop.backends.log import Identity, Letter, Record, Topic
+from clickloop.backends.log import Identity, Letter, Record, Retention, Topic
 from clickloop.clock import MILLISECOND
-from clickloop.errors import BadInput, Unavailable
+from clickloop.errors import BadInput, NoSuchTopic, Unavailable
 from clickloop.settings import Settings
 
 _ARRIVAL_TIME = {"message.timestamp.type": "LogAppendTime"}
@@ -59,10 +59,18 @@ class KafkaLog:
     def identify(self, topic: str) -> Identity:
         with self._admin.use() as admin:
             (described,) = admin.describe_topics([topic])
+        if described["error_code"] == errors.UnknownTopicOrPartitionError.errno:
+            raise NoSuchTopic(f"the topic {topic} does not exist")
         if described["error_code"]:
             reason = errors.for_code(described["error_code"]).message
             raise Unavailable(f"Kafka cannot describe the topic {topic}: {reason}")
         return Identity(str(described["topic_id"]), len(described["partitions"]))
+
+    def retention(self, topic: str) -> Retention:
+        with self._admin.use() as admin:
+            config = _config(admin, topic)
+        span, size = (max(int(config.get(f"retention.{unit}", 0)), 0) for unit in ("ms", "bytes"))
+        return Retention(span * MILLISECOND or None, size or None)
 
     def starts(self, topic: str, partitions: int) -> list[int]:
         return self._list_offsets(KafkaConsumer.beginning_offsets, topic, partitions)
@@ -160,15 +168,20 @@ def _create(admin: Any, topics: list[Topic]) -> None:
 
 def _check(admin: Any, topics: list[Topic]) -> None:
     """Topics that someone else made must keep arrival times, and lose no key to the cleaner."""
-    resources = [ConfigResource("topic", topic.name) for topic in topics]
-    configs = admin.describe_configs(resources, config_filter="all")["topic"]
     for topic in topics:
-        needed = _ARRIVAL_TIME | {"cleanup.policy": "delete" if topic.retention else "compact"}
-        actual = {name: config["value"] for name, config in configs[topic.name].items()}
+        needed = _ARRIVAL_TIME | {
+            "cleanup.policy": "compact" if topic.retention is None else "delete"
+        }
+        actual = _config(admin, topic.name)
         if wrong := {name: value for name, value in needed.items() if actual.get(name) != value}:
             change = ConfigResource("topic", topic.name, wrong)
             if admin.alter_configs([change])["topic"][topic.name] != "OK":
                 raise BadInput(f"the topic {topic.name} needs {wrong}, and Kafka would not set it")
+
+
+def _config(admin: Any, topic: str) -> dict[str, str]:
+    described = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
+    return {name: config["value"] for name, config in described["topic"][topic].items()}
 
 
 def _fetch(reader: Any, where: TopicPartition, start: int) -> tuple[list[Record], int]:

@@ -30,6 +30,13 @@ class Identity(NamedTuple):
     partitions: int
 
 
+class Retention(NamedTuple):
+    """None is no limit."""
+
+    span: int | None
+    size: int | None  # bytes of one partition
+
+
 class Batch(NamedTuple):
     """Every committed record from `start` up to `end`. Offsets may have holes."""
 
@@ -63,7 +70,10 @@ class Log(Protocol):
     def create(self, topics: Sequence[Topic]) -> None:
         """Make those that do not exist."""
 
-    def identify(self, topic: str) -> Identity: ...
+    def identify(self, topic: str) -> Identity:
+        """Raises `NoSuchTopic`."""
+
+    def retention(self, topic: str) -> Retention: ...
 
     def starts(self, topic: str, partitions: int) -> list[int]:
         """The first offset that each partition retains."""

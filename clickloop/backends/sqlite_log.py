@@ -7,9 +7,9 @@ from itertools import starmap
 from pathlib import Path
 
 from clickloop import clock
-from clickloop.backends.log import Batch, Identity, Letter, Record, Topic
+from clickloop.backends.log import Batch, Identity, Letter, Record, Retention, Topic
 from clickloop.backends.sqlite import Database
-from clickloop.errors import Unavailable
+from clickloop.errors import NoSuchTopic
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS topics (
@@ -21,6 +21,7 @@ CREATE TABLE IF NOT EXISTS records (
 CREATE UNIQUE INDEX IF NOT EXISTS last_of_key ON records (topic, key) WHERE compacted;
 """
 _PAGE = 10_000
+_PAGE_BYTES = 16 * 1024 * 1024
 _POLL_SECONDS = 0.01
 
 
@@ -37,6 +38,9 @@ class SqliteLog:
 
     def identify(self, topic: str) -> Identity:
         return Identity(self._describe(topic)[0], partitions=1)
+
+    def retention(self, topic: str) -> Retention:
+        return Retention(self._describe(topic)[3], size=None)
 
     def starts(self, topic: str, partitions: int) -> list[int]:
         return [self._describe(topic)[1]]
@@ -85,7 +89,13 @@ class SqliteLog:
                 " AND offset >= ? AND offset < ? ORDER BY offset LIMIT ?",
                 (topic, start, end, _PAGE),
             )
-            return list(starmap(Record, rows))
+            page, size = [], 0
+            for record in starmap(Record, rows):
+                page.append(record)
+                if (size := size + len(record.value)) > _PAGE_BYTES:
+                    break
+            rows.close()
+            return page
 
     def subscribe(self, topic: str, group: str) -> "SqliteSubscription":
         return SqliteSubscription(self, topic)
@@ -93,12 +103,14 @@ class SqliteLog:
     def close(self) -> None:
         self._database.close()
 
-    def _describe(self, topic: str) -> tuple[str, int, int]:
+    def _describe(self, topic: str) -> tuple[str, int, int, int | None]:
         with self._database.transaction() as database:
-            query = "SELECT id, start, next FROM topics WHERE name = ?"
-            row: tuple[str, int, int] | None = database.execute(query, (topic,)).fetchone()
+            query = "SELECT id, start, next, retention FROM topics WHERE name = ?"
+            row: tuple[str, int, int, int | None] | None = database.execute(
+                query, (topic,)
+            ).fetchone()
         if row is None:
-            raise Unavailable(f"the topic {topic} does not exist")
+            raise NoSuchTopic(f"the topic {topic} does not exist")
         return row
 
 

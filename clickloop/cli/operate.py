@@ -84,6 +84,8 @@ def rebuild(
                 f"retention has removed {gone:,} records of {topic}, which a rebuild would take out"
                 " of the slot's counts; give --partial to accept that"
             )
+        if deployment.settings.slots:  # without settings, the recorded rules stand
+            deployment.record_rules()
         deployment.control.append([Recount(slot)])
     print(f"The workers are rebuilding {printable(slot)}; it is done when the lag is 0.")
 

@@ -19,18 +19,19 @@ from clickloop.probes import serving_probes
 from clickloop.settings import Settings
 from clickloop.state.checkpoint import read_checkpoints
 from clickloop.state.deployment import Deployment
+from clickloop.state.layout import ingest_worker
 from clickloop.workers.bandit import BanditRole
 from clickloop.workers.deers import DeersRole
 from clickloop.workers.loop import Loop
 
 logger = logging.getLogger(__name__)
 
-PORTS = {"api": 8080, "bandit": 8081, "deers": 8082, "trainer": 8083}
+PORTS = {"api": 8080, "bandit": 8081, "deers": 8082, "trainer": 8083, "ingest": 8084}
 DRAIN_SECONDS = 8
 _Made = TypeVar("_Made")
 
 
-def run_role(role: str, settings: Settings, supervised: bool) -> None:
+def run_role(role: str, settings: Settings, supervised: bool, topic: str, format_name: str) -> None:
     """A supervised role has no port, and stops when its standard input closes."""
     if role == "api":
         Guard(settings)
@@ -40,7 +41,7 @@ def run_role(role: str, settings: Settings, supervised: bool) -> None:
             listener = resources.enter_context(listen(role, settings))
             probes.enter_context(serving_probes(listener, health))
         deployment = resources.enter_context(_patiently(lambda: Deployment(settings), health, stop))
-        if role != "trainer":
+        if role not in ("trainer", "ingest"):
             _patiently(deployment.record_rules, health, stop)
 
         if role == "api":
@@ -53,10 +54,15 @@ def run_role(role: str, settings: Settings, supervised: bool) -> None:
             from clickloop.workers.trainer import Trainer
 
             Trainer(deployment, health).run(stop)
+        elif role == "ingest":
+            from clickloop.workers.ingest import Ingest
+
+            load = Ingest(deployment, topic, format_name).load
+            Loop(deployment, ingest_worker(topic), topic, load, health).run(stop)
         elif role == "bandit":
-            Loop(deployment, BanditRole(deployment), health).run(stop)
+            Loop.over_events(deployment, BanditRole(deployment), health).run(stop)
         elif _patiently(lambda: _has_deers_work(deployment), health, stop):
-            Loop(deployment, DeersRole(deployment), health).run(stop)
+            Loop.over_events(deployment, DeersRole(deployment), health).run(stop)
         else:
             _idle(health, stop)
 

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from clickloop.cli.common import Config, Data, start_logging
+from clickloop.errors import BadInput
 from clickloop.settings import load_settings
 
 Port = Annotated[int | None, typer.Option(help="The port to listen on.")]
@@ -19,21 +20,28 @@ class Role(StrEnum):
     bandit = "bandit"
     deers = "deers"
     trainer = "trainer"
+    ingest = "ingest"
 
 
 def run(
     role: Role,
+    topic: Annotated[str, typer.Option(help="ingest: the Kafka topic to read.")] = "",
+    format_name: Annotated[str, typer.Option("--format", help="ingest: its format.")] = "native",
     port: Port = None,
     data: Data = None,
     config: Config = None,
     supervised: Supervised = False,
 ) -> None:
-    """Run one role. They listen on ports 8080 (api) to 8083 (trainer) unless told otherwise."""
+    """Run one role. They listen on ports 8080 (api) to 8084 (ingest) unless told otherwise."""
     from clickloop.cli.roles import run_role
 
     settings = load_settings(config, port=port, data=data)
+    if (role is Role.ingest) != bool(topic):
+        raise BadInput("the ingest role needs --topic, and no other role takes it")
+    if topic and not settings.kafka:
+        raise BadInput("ingest reads a Kafka topic: set CLICKLOOP_KAFKA and CLICKLOOP_REDIS")
     start_logging(role)
-    run_role(role.value, settings, supervised)
+    run_role(role.value, settings, supervised, topic, format_name)
 
 
 def up(

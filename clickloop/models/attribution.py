@@ -4,11 +4,12 @@ This is the only place where events become successes, failures, clicks and skips
 and the offline tools go through `attribute`.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from clickloop.clock import MINUTE
 from clickloop.events import DEFAULT_SLOT, Event
 from clickloop.models.history import Feedback, Showing
 from clickloop.models.ledger import NEVER, Ledger, Outcome, blank, open_until
@@ -16,6 +17,8 @@ from clickloop.models.matching import EARLY, rematch
 from clickloop.models.repeats import repeats
 from clickloop.models.rulebook import Rulebook
 from clickloop.settings import Limits
+
+_LARGE = 500  # open events
 
 
 class Changes(Struct, gc=False):
@@ -37,18 +40,19 @@ def attribute(
     rulebook: Rulebook,
     limits: Limits,
     horizon: int = 0,
-    erased_at: int = 0,
+    erasures: Sequence[int] = (),
 ) -> Changes:
     """Add one user's stamped events to their ledger, in any order and any batches.
 
     `horizon` is an arrival time before which no event is still to come; what cannot change any
-    more is closed. Events that arrived by `erased_at` are forgotten once a later one comes.
+    more is closed. Events that arrived by a time in `erasures` are forgotten once a later one
+    comes.
     """
     join = _Join(ledger, rulebook, limits, horizon)
     for event in events:
-        if 0 < erased_at < event.arrived:
-            join.forget(erased_at)
-            erased_at = 0
+        if erasures and (passed := [each for each in erasures if each < event.arrived]):
+            join.forget(max(passed))
+            erasures = [each for each in erasures if each >= event.arrived]
         join.add(event)
     join.credit()
     return join.changes
@@ -74,22 +78,13 @@ class _Join:
         self._earliest = NEVER  # event time of what was added and is not yet credited
         self._keys: set[int] = set()
         self._impressions = 0
+        self._swept = 0  # the latest reset whose slot has been dropped
         if ledger:
             self._close(horizon)
 
     def add(self, event: Event) -> None:
-        ledger = self._ledger
-        if ledger.due < event.arrived and (event.key in self._keys or self._is_full(event)):
-            # The horizon trails while a worker catches up, which must not change the verdict.
-            self.credit()
-            self._close(event.arrived)
-        if event.key in self._keys and self._rulebook.resets:
-            # What a reset has forgotten may be sent again, and then counts.
-            self.credit()
-            for slot, reset_at in self._rulebook.resets.items():
-                if reset_at < event.arrived:
-                    ledger.drop_slot(slot, reset_at)
-            self._close(self._horizon)
+        if event.key in self._keys or self._is_full(event):
+            self._make_room(event.arrived)
         if event.key in self._keys:
             self.changes.duplicates.append(event)
             return
@@ -127,6 +122,20 @@ class _Join:
         self.credit()
         self._ledger.forget(until)
 
+    def _make_room(self, arrived: int) -> None:
+        """Before an event is turned away, clear out what no longer stands in its way."""
+        # What a reset has forgotten may be sent again, and then counts.
+        resets = {s: at for s, at in self._rulebook.resets.items() if self._swept < at < arrived}
+        # The horizon trails while a worker catches up, which must not change the verdict. A
+        # bot's ledger is closed only by the minute, as each closing takes a pass over it.
+        horizon = arrived // MINUTE * MINUTE if len(self._keys) > _LARGE else arrived
+        if resets or self._ledger.due < horizon:
+            self.credit()
+            for slot, reset_at in resets.items():
+                self._ledger.drop_slot(slot, reset_at)
+                self._swept = max(self._swept, reset_at)
+            self._close(horizon)
+
     def _add_showing(self, event: Event) -> None:
         slot = event.slot or DEFAULT_SLOT
         edition = self._rulebook.edition_at(slot, event.arrived)
@@ -148,7 +157,7 @@ class _Join:
         if event.merge_within:
             showing.merge_within = event.merge_within
             for repeating, items in repeats(
-                showing, self._ledger.showings, self._rulebook.lateness
+                showing, self._ledger.showings, self._rulebook.lateness(edition)
             ):
                 self._take_out(repeating, items)
 

@@ -10,6 +10,7 @@ _Value = TypeVar("_Value", bool, str, float)
 class Catalogue:
     def __init__(self) -> None:
         self.version = 0  # counts the edits
+        self._last_edits: dict[str, int] = {}
         # By slot, then by item: the version of the edit, and the value.
         self._active: defaultdict[str, dict[str, tuple[int, bool]]] = defaultdict(dict)
         self._categories: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
@@ -17,22 +18,25 @@ class Catalogue:
 
     def add(self, slot: str, item: str, active: bool | None) -> None:
         """List the item. With None, a new item is active and a retired one stays retired."""
-        self.version += 1
+        self._edited(slot)
         if active is None:
             self._active[slot].setdefault(item, (0, True))
         else:
             self._active[slot][item] = (self.version, active)
 
     def categorise(self, slot: str, item: str, category: str) -> None:
-        self.version += 1
+        self._edited(slot)
         self._categories[slot][item] = (self.version, category)
 
     def price(self, slot: str, item: str, value: float) -> None:
-        self.version += 1
+        self._edited(slot)
         self._values[slot][item] = (self.version, value)
 
+    def version_of(self, slot: str) -> int:
+        return max(self._last_edits.get(slot, 0), self._last_edits.get(EVERY_SLOT, 0))
+
     def slots(self) -> set[str]:
-        return {*self._active, *self._categories, *self._values} - {EVERY_SLOT}
+        return self._last_edits.keys() - {EVERY_SLOT}
 
     def items(self, slot: str) -> set[str]:
         """Those that edits of this very slot have named."""
@@ -49,6 +53,9 @@ class Catalogue:
 
     def values(self, slot: str) -> dict[str, float]:
         return _latest(self._values.get(EVERY_SLOT, {}), self._values.get(slot, {}))
+
+    def _edited(self, slot: str) -> None:
+        self._last_edits[slot] = self.version = self.version + 1
 
 
 def _latest(

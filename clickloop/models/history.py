@@ -1,6 +1,7 @@
 """What a user was shown, and the clicked and skipped sequences that follow from it."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -51,15 +52,21 @@ class History(Struct, array_like=True, gc=False):
         until = float("inf") if before is None else before
         clicked = {entry for entry in self.clicked if entry[0] < until}
         skipped = {entry for entry in self.skipped if entry[0] < until}
-        for showing in showings:
-            if showing.ts >= until:
+        skips, last_needed = 0, -1
+        for showing in sorted(showings, key=attrgetter("ts"), reverse=True):
+            if showing.ts >= until or not showing.items:
                 continue
-            tag = showing.key & 0xFFFF
-            for index, item in enumerate(showing.items):
-                feedback = showing.feedback.get(index)
-                is_click = feedback is not None and feedback.clicked_at < until
-                entry = (showing.ts, -showing.position - index, item, tag)
-                (clicked if is_click else skipped).add(entry)
+            items, tag, top = showing.items, showing.key & 0xFFFF, -showing.position
+            clicks = {i for i, each in showing.feedback.items() if each.clicked_at < until}
+            clicked.update((showing.ts, top - i, items[i], tag) for i in clicks)
+            if showing.ts >= last_needed:  # older skips cannot be among the last
+                shown = range(min(len(items), length + len(clicks)))
+                skipped.update(
+                    (showing.ts, top - i, items[i], tag) for i in shown if i not in clicks
+                )
+                skips += len(shown) - len(clicks)
+                if skips >= length:
+                    last_needed = showing.ts
         return History(sorted(clicked)[-length:], sorted(skipped - clicked)[-length:])
 
     @property

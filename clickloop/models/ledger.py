@@ -117,4 +117,4 @@ def blank(key: int, arrived: int) -> Showing:
 def open_until(showing: Showing, rulebook: Rulebook) -> int:
     """The last arrival time of a click that could be credited to it."""
     window = rulebook.rules(showing.slot, showing.edition).window
-    return showing.arrived + window + rulebook.lateness
+    return showing.arrived + window + rulebook.lateness(showing.edition)

@@ -130,19 +130,25 @@ class _Matcher:
     def _in_window(self, click: Outcome, impression: Impression) -> bool:
         showing = impression.showing
         window = self._rulebook.rules(showing.slot, showing.edition).window
-        return self._within(window, click, showing.ts, showing.arrived)
+        return self._within(window, showing, click, showing.ts, showing.arrived)
 
     def _last_click(self, order: Outcome, clicks: list[Click]) -> Impression | None:
         for click in _latest_first(clicks, bisect_right(clicks, order.ts, key=_time)):
+            if order.ts - click.ts > self._rulebook.longest_order_window:
+                break
             showing = click.impression.showing
             window = self._rulebook.rules(showing.slot, showing.edition).order_window
-            if self._within(window, order, click.ts, click.arrived):
+            if self._within(window, showing, order, click.ts, click.arrived):
                 return click.impression
         return None
 
-    def _within(self, window: int, outcome: Outcome, ts: int, arrived: int) -> bool:
+    def _within(
+        self, window: int, showing: Showing, outcome: Outcome, ts: int, arrived: int
+    ) -> bool:
         # Lateness is checked here, so that the answer does not depend on when ledgers are closed.
-        in_time = abs(outcome.arrived - arrived) <= window + self._rulebook.lateness
+        in_time = abs(outcome.arrived - arrived) <= window + self._rulebook.lateness(
+            showing.edition
+        )
         return in_time and outcome.ts - ts <= window
 
 

@@ -33,17 +33,17 @@ class Rulebook:
         self.resets: dict[str, int] = {}  # by slot: impressions that arrived by then do not count
         self._backdated: dict[str, int] = {}
         self._waits: dict[tuple[str | None, bool, bool], int] = {}
-        self.longest_window = 0
+        self.longest_window = self.longest_order_window = 0
         self.add(first, number, start=0)
 
     def add(self, edition: Edition, number: int, start: int) -> None:
         self._editions[number] = self.current = edition
         self._starts.insert(0, (start, number))
         self.current_number = number
-        self.lateness = edition.lateness
         self._waits = {}
-        windows = (rules.window for rules in (_DEFAULT_RULES, *edition.slots.values()))
-        self.longest_window = max(self.longest_window, *windows)
+        for rules in (_DEFAULT_RULES, *edition.slots.values()):
+            self.longest_window = max(self.longest_window, rules.window)
+            self.longest_order_window = max(self.longest_order_window, rules.order_window)
 
     def backdate(self, slot: str, number: int) -> None:
         """Let edition `number` govern the slot's earlier impressions too, for a rebuild."""
@@ -60,6 +60,9 @@ class Rulebook:
         book = self.current if edition is None else self._editions.get(edition, self.current)
         return book.slots.get(slot, _DEFAULT_RULES)
 
+    def lateness(self, edition: int) -> int:
+        return self._editions.get(edition, self.current).lateness
+
     def wait(self, slot: str | None, is_order: bool, is_credited: bool) -> int:
         """How long after an outcome that names this slot a related event may still arrive."""
         key = slot, is_order, is_credited
@@ -69,7 +72,7 @@ class Rulebook:
             spans += [rules.order_window for rules in reach if is_order or is_credited]
             if len(self._waits) > _WAITS_KEPT:
                 self._waits = {}
-            self._waits[key] = max(spans) + self.lateness
+            self._waits[key] = max(spans) + max(book.lateness for book in self._editions.values())
         return self._waits[key]
 
 

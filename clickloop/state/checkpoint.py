@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from clickloop.backends.store import Store
-from clickloop.state.layout import FORMAT, Worker, decode_versioned, worker_shard
+from clickloop.state.layout import FORMAT, decode_versioned, worker_shard
 
 
 class Mark(NamedTuple):
@@ -52,6 +52,7 @@ class SlotState(Struct):
 class Checkpoint(Struct):
     topic_id: str
     offset: int  # of the next record
+    partition: int
     format: int = FORMAT
     clock: int = 0  # arrival time up to which the partition has been read
     horizon: int = 0  # arrival time before which no record is still to come, from anywhere
@@ -65,7 +66,18 @@ class Checkpoint(Struct):
     restarts: dict[str, int] = {}  # by slot, the time of the last reset or rebuild carried out
     rebuild: Rebuild | None = None
     gap: Gap | None = None
+    cuts: int = 0  # how often the log was cut back, so that offsets were used again
     missed: int = 0  # offsets that were gone before they could be read
+
+    @property
+    def origin(self) -> str:
+        """What copies from this partition are marked with."""
+        return f"{self.topic_id}/{self.partition}/{self.cuts}"
+
+    def next_stamp(self, arrived: int) -> int:
+        """A time for an undated event. A microsecond apart, they keep the order they came in."""
+        self.last_stamp = max(arrived, self.last_stamp + 1)
+        return self.last_stamp
 
     def encode(self) -> bytes:
         return msgspec.json.encode(self)
@@ -75,28 +87,22 @@ def decode_checkpoint(state: bytes) -> Checkpoint | None:
     return decode_versioned(state, Checkpoint, "the stored state") if state else None
 
 
-def read_checkpoints(store: Store, worker: Worker, partitions: int) -> list[Checkpoint | None]:
+def read_checkpoints(store: Store, worker: str, partitions: int) -> list[Checkpoint | None]:
     heads = store.heads([worker_shard(worker, partition) for partition in range(partitions)])
     return [decode_checkpoint(head.state) for head in heads]
 
 
-def origin_name(topic_id: str, partition: int) -> str:
-    return f"{topic_id}/{partition}"
-
-
-def horizon(partition: int, own: Checkpoint, peers: Sequence[Checkpoint | None]) -> int:
+def horizon(own: Checkpoint, peers: Sequence[Checkpoint | None]) -> int:
     """The arrival time before which no record can still reach this partition.
 
-    Any other partition may hold a stray for it, either unread there or forwarded and unread here.
+    Each peer, be it a partition of this topic or of an ingested one, may hold a record for it:
+    either unread there, or forwarded and unread here.
     """
     earliest = own.clock
-    for number, peer in enumerate(peers):
-        if number == partition:
-            continue
-        if peer is None or peer.topic_id != own.topic_id:
+    for peer in peers:
+        if peer is None:
             return 0
-        sent = peer.sent.get(partition)
-        mark = own.marks.get(origin_name(own.topic_id, number), Mark(-1, 0))
+        sent, mark = peer.sent.get(own.partition), own.marks.get(peer.origin, Mark(-1, 0))
         in_flight = sent and mark.offset < sent.offset and own.offset <= sent.copy_offset
         earliest = min(earliest, mark.arrived if in_flight else peer.clock)
     return earliest

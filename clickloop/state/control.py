@@ -15,7 +15,7 @@ from clickloop.errors import BadInput
 from clickloop.models.catalogue import Catalogue
 from clickloop.models.rulebook import Edition, Rulebook
 from clickloop.settings import Settings, decode_duration
-from clickloop.state.layout import FORMAT, refuse_newer, user_key
+from clickloop.state.layout import FORMAT, refuse_newer
 
 
 class Entry(Struct, tag=str.lower):
@@ -88,22 +88,47 @@ class Pin(SlotEntry):
     version: int | None
 
 
+class Source(Entry):
+    """A topic that is ingested; with 0 partitions, no longer. Nothing expires ahead of it."""
+
+    topic: str
+    partitions: int
+    since: int
+
+    @property
+    def subject(self) -> tuple[object, ...]:
+        return (self.topic,)
+
+
 class Erasure(Entry):
     user_key: bytes
     home: int
 
     @property
     def subject(self) -> tuple[object, ...]:
-        return (self.user_key,)
+        return (secrets.token_hex(8),)  # a rebuild needs every one of a user's erasures
 
 
 class Erased(NamedTuple):
     offset: int
     until: int  # events that arrived by then are erased
     user_key: bytes
+    times: tuple[int, ...]  # `until` of this erasure and of the user's earlier ones
 
 
-_Any = Founding | NewRules | Listing | Category | Worth | Reset | Recount | Version | Pin | Erasure
+_Any = (
+    Founding
+    | NewRules
+    | Listing
+    | Category
+    | Worth
+    | Reset
+    | Recount
+    | Version
+    | Pin
+    | Source
+    | Erasure
+)
 _decode = msgspec.json.Decoder(_Any, dec_hook=decode_duration).decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
@@ -123,6 +148,7 @@ class Control:
         self.recounts: dict[str, int] = {}
         self.versions: dict[str, int] = {}
         self.pins: dict[str, int | None] = {}
+        self.sources: dict[str, Source] = {}  # replaced, never changed
         self.lock = threading.Lock()
         self._log = log
         self._topic = topic
@@ -150,8 +176,9 @@ class Control:
         self._log.append(self._topic, letters)
         self.refresh()
 
-    def erased_since(self, user: str, offset: int) -> bool:
-        erasure = self.erased.get(user_key(user))
+    def erased_since(self, key: bytes, offset: int) -> bool:
+        """Whether that user has an erasure which whoever stands at `offset` has not seen."""
+        erasure = self.erased.get(key)
         return erasure is not None and erasure.offset >= offset
 
     def restarts(self) -> dict[str, int]:
@@ -194,6 +221,10 @@ class Control:
                 self.versions[slot] = max(version, self.versions.get(slot, 0))
             case Pin(slot, version):
                 self.pins[slot] = version
+            case Source():
+                sources = self.sources | {entry.topic: entry}
+                self.sources = {topic: each for topic, each in sources.items() if each.partitions}
             case Erasure(key, home):
-                self.erased[key] = Erased(record.offset, until, key)
+                earlier = self.erased[key].times if key in self.erased else ()
+                self.erased[key] = Erased(record.offset, until, key, (*earlier, until))
                 self.erasures[home].append(self.erased[key])

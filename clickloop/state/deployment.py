@@ -17,7 +17,7 @@ from clickloop.clock import DAY
 from clickloop.models.rulebook import Edition, meaning
 from clickloop.settings import Settings
 from clickloop.state.control import Control, Founding, NewRules
-from clickloop.state.layout import Series, Topics
+from clickloop.state.layout import Series, Topics, Worker, ingest_worker
 
 logger = logging.getLogger(__name__)
 
@@ -52,9 +52,17 @@ class Deployment:
         self.store.close()
 
     def home(self, user: str) -> int:
-        """The partition that holds the user's state: where Kafka's Java client sends that key."""
-        homes = self.control.homes
-        return 0 if homes == 1 else int(murmur2(user.encode()) & 0x7FFFFFFF) % homes
+        return home_of(user, self.control.homes)
+
+    @property
+    def workers(self) -> list[Worker]:
+        """The kinds of worker that every event must pass."""
+        return ["bandit", "deers"] if self.settings.deers_slots else ["bandit"]
+
+    def readers(self) -> dict[str, str]:
+        """Each kind of worker with the topic that it reads, those that feed others first."""
+        ingests = {ingest_worker(topic): topic for topic in self.control.sources}
+        return ingests | dict.fromkeys(self.workers, self.topics.events)
 
     def publish(self, events: Iterable[tuple[str, bytes]]) -> None:
         """Append JSON events, each given with its user. Returns once they are durable."""
@@ -88,11 +96,16 @@ class Deployment:
         )
 
 
+def home_of(user: str, homes: int) -> int:
+    """The partition that holds the user's state: where Kafka's Java client sends that key."""
+    return 0 if homes == 1 else int(murmur2(user.encode()) & 0x7FFFFFFF) % homes
+
+
 def _backends(settings: Settings) -> tuple[Log, Store]:
     if settings.kafka:
         return KafkaLog(settings), RedisStore(settings)
-    folder = Path(settings.data)
-    return (
-        SqliteLog(folder / f"{settings.name}.log.sqlite"),
-        SqliteStore(folder / f"{settings.name}.store.sqlite"),
-    )
+    return SqliteLog(embedded_file(settings, "log")), SqliteStore(embedded_file(settings, "store"))
+
+
+def embedded_file(settings: Settings, kind: str) -> Path:
+    return Path(settings.data, f"{settings.name}.{kind}.sqlite")

@@ -17,7 +17,7 @@ from clickloop.state.layout import Worker, user_key, worker_shard
 _CHUNK = 20_000  # entries an append, so that each is acknowledged in time
 
 
-class ItemEdit(Struct, omit_defaults=True):
+class ItemEdit(Struct, omit_defaults=True, forbid_unknown_fields=True):
     """Omitted fields stay as they are. A new item is active."""
 
     item: Id
@@ -49,11 +49,10 @@ def erase_user(deployment: Deployment, user: str) -> None:
 
 def resume(deployment: Deployment) -> Iterator[str]:
     """Let every halted partition go on from what the log still has, and say what was lost."""
-    topic = deployment.topics.events
-    topic_id, partitions = deployment.log.identify(topic)
-    starts = deployment.log.starts(topic, partitions)
-    for worker in get_args(Worker):
-        for partition, start in enumerate(starts):
+    readers = deployment.readers() | dict.fromkeys(get_args(Worker), deployment.topics.events)
+    for worker, topic in readers.items():
+        topic_id, partitions = deployment.log.identify(topic)
+        for partition, start in enumerate(deployment.log.starts(topic, partitions)):
             if reason := _resume(deployment, worker_shard(worker, partition), topic_id, start):
                 yield f"{worker} worker, partition {partition}: {reason}"
 
@@ -87,6 +86,8 @@ def _resume(deployment: Deployment, shard: str, topic_id: str, start: int) -> st
 def _skip_to(checkpoint: Checkpoint, topic_id: str, offset: int) -> None:
     if checkpoint.topic_id == topic_id:
         checkpoint.missed += max(offset - checkpoint.offset, 0)
+        if offset < checkpoint.offset:
+            checkpoint.cuts, checkpoint.sent = checkpoint.cuts + 1, {}
     else:
         checkpoint.topic_id, checkpoint.marks, checkpoint.sent = topic_id, {}, {}
         checkpoint.rebuild = None

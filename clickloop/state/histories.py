@@ -40,9 +40,9 @@ def _read(deployment: Deployment, shard: str, slot: str, keys: list[bytes]) -> l
 
 def _awaiting_erasure(deployment: Deployment, shard: str, keys: list[bytes]) -> set[bytes]:
     """Erased users whose records the worker has not deleted yet, or that a rollback restored."""
-    erasures = [deployment.control.erased[k] for k in keys if k in deployment.control.erased]
-    if not erasures:
+    control = deployment.control
+    if control.erased.keys().isdisjoint(keys):
         return set()
     checkpoint = decode_checkpoint(deployment.store.heads([shard])[0].state)
     done = checkpoint.next_erasure if checkpoint else 0
-    return {erasure.user_key for erasure in erasures if erasure.offset >= done}
+    return {key for key in keys if control.erased_since(key, done)}

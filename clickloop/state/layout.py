@@ -13,6 +13,8 @@ _Stored = TypeVar("_Stored")
 Worker = Literal["bandit", "deers"]
 
 OPEN = "open"  # user key -> ledger
+REPLAYS = "replays"  # the name of a replay -> the number of its last event taken in
+REPLAYS_IN_REBUILD = "replays-in-rebuild"
 SUCCESSES = b"successes:"
 FAILURES = b"failures:"
 
@@ -78,7 +80,11 @@ def replay(slot: str) -> str:
     return f"replay:{slot}"
 
 
-def worker_shard(worker: Worker, partition: int) -> str:
+def ingest_worker(topic: str) -> str:
+    return f"ingest.{topic}"
+
+
+def worker_shard(worker: str, partition: int) -> str:
     return f"{worker}:{partition}"
 
 

@@ -26,7 +26,7 @@ class ReplayBuffer:
                 continue
             (table,) = store.read([(layout.worker_shard("deers", home), layout.replay(self._slot))])
             for key, packed in table.items():
-                if key in control.erased and control.erased[key].offset >= checkpoint.next_erasure:
+                if control.erased_since(key, checkpoint.next_erasure):
                     continue
                 identity = key, xxh3_64_intdigest(packed)
                 decoded[identity] = self._decoded.get(identity) or unpack_trail(packed).trail

@@ -5,11 +5,11 @@ from collections import Counter
 from msgspec import Struct
 
 from clickloop import clock
+from clickloop.errors import NoSuchTopic
 from clickloop.models.lift import Lift
 from clickloop.state.checkpoint import Checkpoint, read_checkpoints
 from clickloop.state.deployment import Deployment
 from clickloop.state.holdout import read_lift
-from clickloop.state.layout import Worker
 from clickloop.state.model_shelf import ModelShelf
 
 
@@ -18,6 +18,7 @@ class WorkerStatus(Struct):
     halted: list[str] = []
     missed: int = 0  # offsets that were gone before they could be read
     rebuilding: list[str] = []
+    events: dict[str, int] = {}  # by fate
 
 
 class SlotStatus(Struct):
@@ -39,21 +40,20 @@ class Status(Struct):
 
 def read_status(deployment: Deployment) -> Status:
     deployment.control.refresh()
-    log, topic, settings = deployment.log, deployment.topics.events, deployment.settings
-    topic_id, partitions = log.identify(topic)
-    workers: list[Worker] = ["bandit", "deers"] if settings.deers_slots else ["bandit"]
-    # Checkpoints before ends: a stray is then either unread where it came or in its home's end.
-    checkpoints = {each: read_checkpoints(deployment.store, each, partitions) for each in workers}
-    extents = list(zip(log.starts(topic, partitions), log.ends(topic, partitions), strict=True))
-    progress: dict[str, WorkerStatus] = {
-        worker: _progress(deployment, topic_id, own, extents) for worker, own in checkpoints.items()
-    }
+    settings = deployment.settings
+    progress: dict[str, WorkerStatus] = {}
+    checkpoints: dict[str, list[Checkpoint | None]] = {}
+    for worker, topic in deployment.readers().items():
+        try:
+            progress[worker], checkpoints[worker] = _progress(deployment, worker, topic)
+        except NoSuchTopic as error:
+            progress[worker], checkpoints[worker] = WorkerStatus(1, [str(error)]), []
 
     fates = Counter(counted=0, duplicate=0, rejected=0)
-    busy: set[str] = set()
-    for checkpoint in filter(None, checkpoints["bandit"]):
-        fates.update(checkpoint.fates)
-        busy.update(checkpoint.slots)
+    for worker, each in progress.items():
+        if worker != "deers":  # it sees the same events as the bandit worker
+            fates.update(each.events)
+    busy = {slot for each in checkpoints["bandit"] if each for slot in each.slots}
     with deployment.control.lock:
         names = busy | settings.slots.keys() | deployment.control.catalogue.slots()
     slots = {name: _slot(deployment, name, name in busy) for name in sorted(names)}
@@ -64,12 +64,15 @@ def read_status(deployment: Deployment) -> Status:
 
 
 def _progress(
-    deployment: Deployment,
-    topic_id: str,
-    checkpoints: list[Checkpoint | None],
-    extents: list[tuple[int, int]],
-) -> WorkerStatus:
-    status, restarts = WorkerStatus(), deployment.control.restarts()
+    deployment: Deployment, worker: str, topic: str
+) -> tuple[WorkerStatus, list[Checkpoint | None]]:
+    log = deployment.log
+    topic_id, partitions = log.identify(topic)
+    # Checkpoints before ends: a stray is then either unread where it came or in its home's end.
+    checkpoints = read_checkpoints(deployment.store, worker, partitions)
+    extents = zip(log.starts(topic, partitions), log.ends(topic, partitions), strict=True)
+    status = WorkerStatus()
+    restarts = deployment.control.restarts() if worker in deployment.workers else {}
     for partition, (checkpoint, (start, end)) in enumerate(zip(checkpoints, extents, strict=True)):
         if checkpoint is None:
             status.lag += end - start
@@ -82,7 +85,9 @@ def _progress(
             status.halted.append(checkpoint.gap.notice(partition))
         if checkpoint.rebuild:
             status.rebuilding = sorted({*status.rebuilding, *checkpoint.rebuild.slots})
-    return status
+        for fate, count in checkpoint.fates.items():
+            status.events[fate] = status.events.get(fate, 0) + count
+    return status, checkpoints
 
 
 def _slot(deployment: Deployment, name: str, has_traffic: bool) -> SlotStatus:

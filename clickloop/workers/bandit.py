@@ -26,8 +26,10 @@ class BanditRole:
     def admit(self, turn: Turn, events: list[Event], refuse: Refuse) -> list[Event]:
         """Refuse impressions in a slot too many, or of an item too many."""
         by_slot: defaultdict[str, list[Event]] = defaultdict(list)
+        resets = self._deployment.control.resets
         for event in events:
-            if event.type == "impression":
+            # Before its slot's reset, an impression is only there for outcomes to be matched with.
+            if event.type == "impression" and event.arrived > resets.get(event.slot or "", 0):
                 by_slot[event.slot or DEFAULT_SLOT].append(event)
         refused: set[int] = set()
         for slot in [slot for slot in by_slot if not self._has_room_for(turn.checkpoint, slot)]:

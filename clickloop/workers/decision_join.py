@@ -69,10 +69,10 @@ def _showings(deployment: Deployment, slot: str) -> Iterator[Showing]:
     topic, rulebook = deployment.topics.events, deployment.control.rulebook
     topic_id = deployment.log.identify(topic).id
     for partition, records in enumerate(_partitions(deployment, topic)):
-        checkpoint = Checkpoint(topic_id, offset=0)
+        checkpoint = Checkpoint(topic_id, 0, partition)
         by_user: defaultdict[str, list[Event]] = defaultdict(list)
         while batch := list(islice(records, _BATCH)):
-            router = Router(deployment, partition, checkpoint)
+            router = Router(deployment, checkpoint)
             router.sort(batch)
             for event in router.events:
                 by_user[event.user].append(event)

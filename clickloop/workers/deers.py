@@ -56,10 +56,14 @@ class DeersRole:
 
         for (key, change), packed, packed_trail in zip(own.items(), *stored.values(), strict=True):
             record = unpack_history(packed) if packed else StoredHistory(0, History())
-            if change.closed:
-                record.history = record.history.extended(change.closed, length)
-                latest = max(showing.arrived for showing in change.closed)
-                record.due = max(record.due, latest + retention)
+            due = max(
+                (each.arrived + retention for each in change.added + change.closed), default=0
+            )
+            # An active user's history must outlast their open showings, but need not be
+            # written for each one.
+            if change.closed or (packed and due - record.due > retention // 30):
+                history = record.history.extended(change.closed, length)
+                record = StoredHistory(max(record.due, due), history)
                 turn.write.put[histories][key] = pack(record)
             if change.added or change.amended:
                 held = unpack_trail(packed_trail).trail if packed_trail else None

@@ -6,9 +6,11 @@ from collections.abc import Iterable
 from clickloop.events import Event
 from clickloop.models.attribution import Changes, attribute, remember_keys
 from clickloop.models.ledger import Ledger
+from clickloop.state.control import Erased
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import OPEN, user_key
 from clickloop.state.records import pack, unpack_ledger
+from clickloop.workers.partition import Fates
 from clickloop.workers.role import Refuse, Role, Turn
 
 
@@ -16,7 +18,7 @@ class Join:
     """Adds to one turn, and keeps the tallies that become metrics once it is committed."""
 
     def __init__(self, deployment: Deployment, role: Role, turn: Turn) -> None:
-        self.fates: Counter[tuple[str, str]] = Counter()  # by event type and fate
+        self.fates: Fates = Counter()
         self.unmatched: Counter[str] = Counter()
         self._deployment = deployment
         self._role = role
@@ -46,24 +48,25 @@ class Join:
         changes = {key: self._attribute(key, unpack_ledger(due[key]), []) for key in due}
         self._role.absorb(self._turn, changes)
 
-    def erase(self, keys: list[bytes]) -> None:
+    def erase(self, erasures: list[Erased]) -> None:
+        until = {erasure.user_key: erasure.until for erasure in erasures}
+        keys = list(until)
         for key, ledger in self._load(keys):
-            ledger.forget(self._deployment.control.erased[key].until)
+            ledger.forget(until[key])
             self._save(key, ledger)
         for table in self._role.user_tables(self._turn.checkpoint):
             self._turn.write.delete[table] += keys
 
     def _attribute(self, key: bytes, ledger: Ledger, events: list[Event]) -> Changes:
-        control, erased_at = self._deployment.control, 0
-        if key in control.erased:
-            erased_at = control.erased[key].until
-            if self._role.keeps_histories:
-                erased = [event for event in events if event.arrived <= erased_at]
-                events = [event for event in events if event.arrived > erased_at]
-                remember_keys(ledger, erased, control.rulebook)
-                self._refate(erased, "erased")
+        control = self._deployment.control
+        erasures = control.erased[key].times if key in control.erased else ()
+        if erasures and self._role.keeps_histories:
+            erased = [event for event in events if event.arrived <= erasures[-1]]
+            events = [event for event in events if event.arrived > erasures[-1]]
+            remember_keys(ledger, erased, control.rulebook)
+            self._refate(erased, "erased")
         limits, horizon = self._deployment.settings.limits, self._turn.checkpoint.horizon
-        changes = attribute(ledger, events, control.rulebook, limits, horizon, erased_at)
+        changes = attribute(ledger, events, control.rulebook, limits, horizon, erasures)
         if changes.unmatched:
             self.unmatched.update(changes.unmatched)
         if not events or changes.closed or len(changes.over_limit) < len(events):

@@ -6,16 +6,19 @@ from the store, and read on from the offset that is stored there.
 
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from clickloop import clock, metrics
 from clickloop.backends.log import Batch, Subscription
 from clickloop.backends.store import Superseded
 from clickloop.errors import Unavailable
 from clickloop.health import Health
-from clickloop.state.checkpoint import read_checkpoints
+from clickloop.state.checkpoint import Checkpoint, read_checkpoints
 from clickloop.state.deployment import Deployment
+from clickloop.state.layout import ingest_worker
+from clickloop.workers.home import Home
 from clickloop.workers.partition import Partition
 from clickloop.workers.role import Role
 
@@ -25,22 +28,34 @@ GATHER_SECONDS = 0.04  # between rounds, so that light traffic still comes in ba
 RETRY_SECONDS = 0.5
 
 
+Load = Callable[[int, str, int], Partition]  # from its number, its topic's id and its first offset
+
+
 class Loop:
-    def __init__(self, deployment: Deployment, role: Role, health: Health) -> None:
+    def __init__(
+        self, deployment: Deployment, worker: str, topic: str, load: Load, health: Health
+    ) -> None:
+        self.worker = worker
+        self.group = f"{deployment.settings.name}.{worker}"
         self._deployment = deployment
-        self._topic = deployment.topics.events
-        self._role = role
+        self._topic = topic
+        self._load = load
         self._health = health
         self._partitions: dict[int, Partition] = {}
         self._next_tick = 0.0
 
+    @classmethod
+    def over_events(cls, deployment: Deployment, role: Role, health: Health) -> "Loop":
+        load = partial(Home, deployment, role)
+        return cls(deployment, role.name, deployment.topics.events, load, health)
+
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set. An outage of the log or the store is waited out."""
-        group = f"{self._deployment.settings.name}.{self._role.name}"
         subscription = None
         while not stop.is_set() and subscription is None:
             with self._outages(stop):
-                subscription = self._deployment.log.subscribe(self._topic, group)
+                self._deployment.log.identify(self._topic)  # or the wait for it would be silent
+                subscription = self._deployment.log.subscribe(self._topic, self.group)
         if subscription is None:
             return
         with closing(subscription):
@@ -86,21 +101,19 @@ class Loop:
         checkpoint = partition.checkpoint
         if checkpoint.gap or (checkpoint.topic_id, checkpoint.offset) != (topic_id, batch.start):
             return
-        with metrics.BATCH_SECONDS.labels(self._role.name).time():
+        with metrics.BATCH_SECONDS.labels(self.worker).time():
             partition.consume(batch)
         if batch.records:
             waited = (clock.now() - batch.records[0].arrived) / clock.SECOND
-            metrics.FRESHNESS.labels(self._role.name).observe(waited)
+            metrics.FRESHNESS.labels(self.worker).observe(waited)
 
     def _tick(self, subscription: Subscription, topic_id: str, count: int) -> None:
         log, numbers = self._deployment.log, [n for n in subscription.positions() if n < count]
         starts = log.starts(self._topic, count)
         for number in numbers:
             if number not in self._partitions:
-                self._partitions[number] = Partition(
-                    self._deployment, self._role, number, topic_id, starts[number]
-                )
-        peers = read_checkpoints(self._deployment.store, self._role.name, count)
+                self._partitions[number] = self._load(number, topic_id, starts[number])
+        peers = self._peers(topic_id, count)
         # After the checkpoints, none of which can then be past its end; and after the time, so
         # that a partition at its end has had every record up to that time.
         now = clock.now()
@@ -110,17 +123,28 @@ class Loop:
                 partition = self._partitions[number]
                 partition.check_extent(topic_id, starts[number], ends[number])
                 partition.obey()
-                caught_up = partition.checkpoint.offset >= ends[number]
-                partition.tick(now if caught_up and not partition.checkpoint.gap else None, peers)
+                checkpoint = partition.checkpoint
+                if checkpoint.offset >= ends[number] and not checkpoint.gap:
+                    checkpoint.clock = max(checkpoint.clock, now)
+                partition.tick(peers)
 
         offsets = {
             n: self._partitions[n].checkpoint.offset for n in numbers if n in self._partitions
         }
         subscription.announce(offsets)
         lag = sum(max(ends[number] - offset, 0) for number, offset in offsets.items())
-        metrics.WORKER_LAG.labels(self._role.name).set(lag)
+        metrics.WORKER_LAG.labels(self.worker).set(lag)
         self._health.report(self._halt_notice())
         self._next_tick = time.monotonic() + TICK_SECONDS
+
+    def _peers(self, topic_id: str, count: int) -> list[Checkpoint | None]:
+        """The checkpoint of every partition from which a record may be forwarded."""
+        store = self._deployment.store
+        own = read_checkpoints(store, self.worker, count)
+        peers = [each if each and each.topic_id == topic_id else None for each in own]
+        for topic, source in self._deployment.control.sources.items():
+            peers += read_checkpoints(store, ingest_worker(topic), source.partitions)
+        return peers
 
     def _is_halted(self, number: int) -> bool:
         return number in self._partitions and self._partitions[number].checkpoint.gap is not None
@@ -136,7 +160,7 @@ class Loop:
         try:
             yield
         except Superseded:
-            metrics.SUPERSEDED.labels(self._role.name).inc()
+            metrics.SUPERSEDED.labels(self.worker).inc()
             del self._partitions[number]
 
     @contextmanager

@@ -8,23 +8,24 @@ import signal
 
 from clickloop.backends.redis_store import RedisStore
 from clickloop.cli.main import main
+from clickloop.workers.home import Home
 from clickloop.workers.join import Join
-from clickloop.workers.partition import Partition
+from clickloop.workers.outbox import Outbox
 from clickloop.workers.routing import Router
 
 # Each fault strikes just after this call returns, while a batch is being consumed.
 STEPS = {
     "sorted": (Router, "sort"),
     "joined": (Join, "add"),
-    "forwarded": (Router, "forward"),
-    "sent": (Partition, "_send"),
-    "committed": (Partition, "_commit"),
+    "forwarded": (Outbox, "forward"),
+    "sent": (Home, "_send"),
+    "committed": (Home, "_commit"),
 }
 SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}
 
 
 def strike_after(owner, method, number):
-    consume, original = Partition.consume, getattr(owner, method)
+    consume, original = Home.consume, getattr(owner, method)
 
     def strike(*arguments):
         original(*arguments)
@@ -32,11 +33,11 @@ def strike_after(owner, method, number):
         os.kill(os.getpid(), number)
 
     def consume_armed(self, batch):
-        Partition.consume = consume
+        Home.consume = consume
         setattr(owner, method, strike)
         consume(self, batch)
 
-    Partition.consume = consume_armed
+    Home.consume = consume_armed
 
 
 def switch_off_the_revision_check():

@@ -109,9 +109,10 @@ class Site(Reader):
         for kind in workers:
             own = self._resources.enter_context(Deployment(self.settings))
             role, health = kind(own), Health()
-            subscription = own.log.subscribe(own.topics.events, f"{own.settings.name}.{role.name}")
+            loop = Loop.over_events(own, role, health)
+            subscription = own.log.subscribe(own.topics.events, loop.group)
             self._resources.enter_context(closing(subscription))
-            self.workers[role.name] = Loop(own, role, health), subscription, health
+            self.workers[role.name] = loop, subscription, health
 
     def close(self):
         self._resources.close()
