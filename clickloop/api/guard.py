@@ -1,6 +1,8 @@
 """Who may call what."""
 
+from base64 import b64decode
 from collections.abc import Mapping
+from contextlib import suppress
 from hmac import compare_digest
 from ipaddress import ip_address
 from typing import Literal
@@ -44,9 +46,9 @@ class Guard:
         if not self._tokens:
             self._refuse_web_pages(headers)
             return
-        scheme, _, given = headers.get(b"authorization", b"").partition(b" ")
+        given = _token(headers.get(b"authorization", b""), basic=needed == "client")
         held = [access for access, token in self._tokens.items() if compare_digest(token, given)]
-        if scheme.lower() != b"bearer" or not held:
+        if not held:
             raise Refused(401, "send a valid token as `Authorization: Bearer TOKEN`")
         if held[0] not in (needed, "admin"):
             raise Refused(403, f"this needs the {needed} token")
@@ -68,6 +70,15 @@ def is_loopback(host: str) -> bool:
         return host.lower() == "localhost" or ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _token(authorization: bytes, basic: bool) -> bytes:
+    """A bearer token or, with `basic`, the user name, which is how a tracker sends its key."""
+    scheme, _, given = authorization.partition(b" ")
+    if basic and scheme.lower() == b"basic":
+        with suppress(ValueError):
+            return b64decode(given).removesuffix(b":")
+    return given if scheme.lower() == b"bearer" else b""
 
 
 def _host_name(header: bytes) -> str:

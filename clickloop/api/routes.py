@@ -19,12 +19,13 @@ from clickloop.api.decision_log import DecisionLog
 from clickloop.api.gauges import StoredGauges
 from clickloop.api.guard import Refused
 from clickloop.api.http import Request, Response, Route, json
+from clickloop.api.intake import Intake, Published, Reading, Receipt, Taken, is_light, keep_rejects
 from clickloop.api.openapi import openapi
 from clickloop.api.recommender import Recommender
 from clickloop.api.views import Views
 from clickloop.decisions import Decision
-from clickloop.errors import BadInput, Unavailable
-from clickloop.events import Message, decode_event, refuse_future
+from clickloop.errors import Unavailable
+from clickloop.events import Message
 from clickloop.health import Health
 from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.state.deployment import Deployment
@@ -34,12 +35,7 @@ from clickloop.state.status import Status, read_status
 
 _decode_ask = msgspec.json.Decoder(schemas.Ask).decode
 _decode_edits = msgspec.json.Decoder(schemas.ItemEdits).decode
-_decode_one = msgspec.json.Decoder(msgspec.Raw).decode
-_decode_many = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _PAGE = (files(__package__) / "page.html").read_bytes()
-_INLINE_BYTES = 20_000  # a larger batch of events is checked off the event loop
-
-Published = list[tuple[str, bytes]]
 
 
 class Page(Struct):
@@ -60,6 +56,7 @@ class Routes:
         self._decisions = decisions
         self._health = health
         self._recommender = Recommender(deployment, views)
+        self._intake = Intake(deployment.settings)
         self._gauges = StoredGauges(deployment, views)
         self._publisher = Batcher(self._publish, batch=2**21, backlog=4 * limits.BODY_BYTES)
 
@@ -68,7 +65,8 @@ class Routes:
         slot, user = "/v1/slots/{slot}", "users/{user}"
         return [
             Route("POST", "/v1/recommend", "client", self.recommend, Decision, schemas.Ask),
-            Route("POST", "/v1/events", "client", self.events, schemas.Receipt, events, status=202),
+            Route("POST", "/v1/events", "client", self.events, Receipt, events, Reading, 202),
+            Route("POST", "/v1/batch", "client", self.batch, Receipt),
             Route("PUT", f"{slot}/items", "admin", self.slot_items, updated, edits, Adding),
             Route("PUT", "/v1/items", "admin", self.items, updated, edits, Adding),
             Route("GET", slot, "monitor", self.slot, schemas.SlotCounts, query=Page),
@@ -93,15 +91,15 @@ class Routes:
 
     async def events(self, request: Request) -> Response:
         """Take one event or an array of them. The answer comes once the log has them."""
-        if len(request.body) <= _INLINE_BYTES:
-            accepted, rejected = _check_events(request)
-        else:
-            accepted, rejected = await asyncio.to_thread(_check_events, request)
-        if accepted:
-            await self._publisher.submit(accepted, len(request.body))
-        metrics.RECEIVED.labels("accepted").inc(len(accepted))
-        metrics.RECEIVED.labels("rejected").inc(len(rejected))
-        return json(schemas.Receipt(len(accepted), rejected), 202)
+        format_name = request.query(Reading).format if request.query_string else ""
+        return json((await self._take(request.body, format_name)).receipt(), 202)
+
+    async def batch(self, request: Request) -> Response:
+        """Take a batch from one of Segment's or RudderStack's own clients."""
+        taken = await self._take(request.body, "segment")
+        if taken.rejected:
+            await asyncio.to_thread(keep_rejects, self._deployment, taken, "/v1/batch", "segment")
+        return json(taken.receipt())
 
     async def slot_items(self, request: Request) -> Response:
         """Add or update items in one slot."""
@@ -151,6 +149,21 @@ class Routes:
     async def page(self, _: Request) -> Response:
         """The status page."""
         return Response(_PAGE, content_type=b"text/html; charset=utf-8")
+
+    async def _take(self, body: bytes, format_name: str) -> Taken:
+        if is_light(body):
+            taken = self._intake.take(body, format_name)
+        else:
+            taken = await asyncio.to_thread(self._intake.take, body, format_name)
+        if taken.edits:
+            await asyncio.to_thread(edit_items, self._deployment, EVERY_SLOT, taken.edits, False)
+        if taken.events:
+            await self._publisher.submit(taken.events, sum(len(each) for _, each in taken.events))
+        metrics.RECEIVED.labels("accepted").inc(len(taken.events))
+        metrics.RECEIVED.labels("rejected").inc(len(taken.rejected))
+        if taken.ignored:
+            metrics.RECEIVED.labels("ignored").inc(taken.ignored)
+        return taken
 
     def _publish(self, requests: list[Published]) -> list[None]:
         self._deployment.publish(chain.from_iterable(requests))
@@ -212,25 +225,6 @@ class Routes:
         """Take in edits made through other replicas. The store can be read without the log."""
         if not self._views.log_pulse.down:
             self._deployment.control.refresh()
-
-
-def _check_events(request: Request) -> tuple[Published, list[schemas.Rejection]]:
-    whole = bytes(request.json(_decode_one))
-    if whole[:1] not in b"[{":
-        raise BadInput("the body must be one event or an array of events")
-    batch = _decode_many(whole) if whole.startswith(b"[") else [whole]
-    if len(batch) > limits.BATCH_EVENTS:
-        raise Refused(413, f"more than {limits.BATCH_EVENTS:,} events in one request")
-    accepted, rejected, now = [], [], clock.now()
-    for index, raw in enumerate(batch):
-        try:
-            event = decode_event(raw)
-            refuse_future(event, now)
-        except BadInput as error:
-            rejected.append(schemas.Rejection(index, str(error)))
-        else:
-            accepted.append((event.user, bytes(raw)))
-    return accepted, rejected
 
 
 @cache

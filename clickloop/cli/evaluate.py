@@ -25,6 +25,7 @@ def evaluate(
     The slot that is tested is --slot, or else the busiest.
     """
     from clickloop.models.evaluation.split import attributed, split_by_time
+    from clickloop.producers.advice import require_events
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
     from clickloop.producers.whole_log import WholeLog
@@ -32,6 +33,7 @@ def evaluate(
     settings = load_settings(config)
     log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
     log = WholeLog.of(log_file)
+    require_events(log_file)
     slot = flags.slot or log.busiest_slot()
     options = settings.slots.get(slot, Slot())
     users = attributed(log.events, slot, settings)
@@ -53,7 +55,7 @@ def evaluate(
         return
     print(
         f"Slot {printable(slot)}: {len(split.cases):,} lists or visits ranked,"
-        f" {log_file.rejected:,} lines rejected\n\n{'ranker':<12}{'MAP':>7}{'NDCG@40':>10}"
+        f" {log_file.rejected:,} records rejected\n\n{'ranker':<12}{'MAP':>7}{'NDCG@40':>10}"
     )
     for name, quality in qualities.items():
         print(f"{name:<12}{quality.map:>7.3f}{quality.ndcg40:>10.3f}")

@@ -1,21 +1,21 @@
 """`clickloop replay`."""
 
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from clickloop.cli.common import Config, Data, printable, progress
+from clickloop.cli.common import Config, Data, progress
 from clickloop.cli.mapping_flags import FormatName, MappingFlags, with_mapping_flags
+from clickloop.cli.replay_report import print_receipt, print_survey
 from clickloop.errors import BadInput
-from clickloop.settings import load_settings
+from clickloop.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from clickloop.producers.log_file import LogFile
-    from clickloop.producers.replay import Replay, Sink
-
-REASONS = 5
+    from clickloop.producers.replay import Sink
 
 
 @with_mapping_flags
@@ -23,21 +23,33 @@ def replay(
     file: Path,
     flags: MappingFlags,
     format_name: FormatName = "native",
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Report what the file holds; publish nothing.")
+    ] = False,
     url: Annotated[str | None, typer.Option(help="Publish through the API there.")] = None,
     data: Data = None,
     config: Config = None,
 ) -> None:
-    """Publish a file of JSON Lines, gzipped or not, to the events topic."""
-    from clickloop.producers.api_client import ApiClient
+    """Publish a log file to the events topic."""
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
-    from clickloop.producers.replay import LogSink, Replay
-    from clickloop.state.deployment import Deployment
 
     settings = load_settings(config, data=data)
     log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
     if not file.exists():
         raise BadInput(f"there is no file {file}")
+    if dry_run:
+        _survey(log_file, settings)
+    else:
+        _publish(log_file, settings, url)
+
+
+def _publish(file: "LogFile", settings: Settings, url: str | None) -> None:
+    from clickloop.producers.advice import on_reading, require_events
+    from clickloop.producers.api_client import ApiClient
+    from clickloop.producers.replay import LogSink, Replay
+    from clickloop.state.deployment import Deployment
+
     with ExitStack() as resources:
         sink: Sink
         if url:
@@ -46,24 +58,33 @@ def replay(
         else:
             sink = LogSink(resources.enter_context(Deployment(settings)))
             where = "Kafka" if settings.kafka else settings.data
-        publishing = Replay(log_file, sink)
+        publishing = Replay(file, sink)
         try:
-            with progress() as bar:
-                task = bar.add_task(file.name, total=file.stat().st_size or None, note="")
-                for _ in publishing.run():
-                    bar.update(task, completed=log_file.position, note=f"{publishing.accepted:,}")
-                bar.update(task, completed=file.stat().st_size)
+            _follow(file, publishing.run(), lambda: publishing.accepted)
         finally:
-            _summarise(publishing, log_file, where)
-    if log_file.rejected and not (publishing.accepted or publishing.described):
-        raise BadInput(f"no line of {file} is an event in the {format_name} format; see --format")
+            print_receipt(file, publishing.accepted, publishing.described, f"to {where}")
+    require_events(file)
+    if cause := on_reading(file):
+        print(cause)
 
 
-def _summarise(publishing: "Replay", file: "LogFile", where: str) -> None:
-    items = f", {publishing.described:,} item categories" if publishing.described else ""
-    print(
-        f"{publishing.accepted:,} events accepted, {file.ignored:,} ignored,"
-        f" {file.rejected:,} rejected{items} (to {where})"
-    )
-    for reason, count in file.reasons.most_common(REASONS):
-        print(f"  {count:,} from {file.unit} {reason.first:,}: {printable(reason.text)}")
+def _survey(file: "LogFile", settings: Settings) -> None:
+    from clickloop.producers.advice import advice, require_events
+    from clickloop.producers.survey import Survey
+
+    survey = Survey(file, settings)
+    _follow(file, survey.run(), survey.events.total)
+    credit = survey.credit()
+    print_survey(survey, credit)
+    require_events(file)
+    for each in advice(survey, credit, settings):
+        print(f"\n{each}")
+
+
+def _follow(file: "LogFile", steps: Iterator[None], events: Callable[[], int]) -> None:
+    size = file.path.stat().st_size
+    with progress() as bar:
+        task = bar.add_task(file.path.name, total=size or None, note="")
+        for _ in steps:
+            bar.update(task, completed=file.position, note=f"{events():,}")
+        bar.update(task, completed=size)

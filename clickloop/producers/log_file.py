@@ -16,6 +16,7 @@ from clickloop.producers.cells import Record, fold
 from clickloop.producers.formats import FORMATS, Translator, checked
 from clickloop.producers.formats.base import PLACE, Ignored
 from clickloop.producers.record_file import RecordFile
+from clickloop.producers.table import Header
 from clickloop.producers.times import UnknownDateOrder
 from clickloop.state.edits import ItemEdit
 
@@ -43,7 +44,7 @@ class LogFile:
         self.format = translate.name
         mapping = msgspec.json.encode(translate.mapping, order="sorted").decode()
         self.reading = f"{translate.name} {mapping}"  # equal readings give equal events
-        self.ignored = self.rejected = 0
+        self.understood = self.ignored = self.rejected = 0  # records
         self.ignored_names: Counter[str] = Counter()
         self.reasons: Counter[Reason] = Counter()
         self._reasons: dict[str, Reason] = {}
@@ -59,6 +60,10 @@ class LogFile:
     def unit(self) -> str:
         return self._records.unit
 
+    @property
+    def header(self) -> Header | None:
+        return self._records.header
+
     def __iter__(self) -> Iterator[Encoded | ItemEdit]:
         """Raises `BadInput` if the file itself cannot be read, is cut short, or is ambiguous."""
         for number, record in self._placed():
@@ -73,6 +78,7 @@ class LogFile:
                 continue
             if isinstance(found, Ignored):
                 self._ignore(found.name)
+            self.understood += bool(found)
             for place, each in enumerate(accepted, number * RECORD_EVENTS):
                 yield each if isinstance(each, ItemEdit) else Encoded(*each, place)
 
@@ -107,7 +113,7 @@ class LogFile:
 
     def _check_columns(self) -> None:
         """A misspelt optional column would otherwise go unnoticed."""
-        header, mapping = self._records.header, self._translate.mapping
+        header, mapping = self.header, self._translate.mapping
         if header is None or not self._translate.format.files_only:
             return
         present = set(map(fold, header.names))

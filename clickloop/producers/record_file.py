@@ -20,7 +20,7 @@ from clickloop.producers.table import Header, find_header, rows
 LINE_LENGTH = 4 * 1024 * 1024
 PARQUET_ROWS = 10_000
 _HEAD_LINES, _HEAD_LENGTH = 200, 256 * 1024  # in which the layout is looked for
-_GZIP, _PARQUET = b"\x1f\x8b", b"PAR1"
+GZIP_MAGIC, _PARQUET_MAGIC = b"\x1f\x8b", b"PAR1"
 _PACKED = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh9")
 _ARRAY = re.compile(r"\s*\[\s*[{\]]")
 _INDENTED = re.compile(r"\s*\{[ \t]*[\r\n]")
@@ -49,7 +49,7 @@ class RecordFile:
         number = 0
         try:
             with self.path.open("rb") as stored:
-                is_parquet = stored.peek().startswith(_PARQUET)
+                is_parquet = stored.peek().startswith(_PARQUET_MAGIC)
                 for count, (number, record) in enumerate(
                     self._parquet() if is_parquet else self._text(stored)
                 ):
@@ -66,12 +66,14 @@ class RecordFile:
     def _text(self, stored: io.BufferedReader) -> Iterator[Numbered]:
         if stored.peek().startswith(_PACKED):
             raise BadInput("it is a workbook or an archive; save it as CSV, unpack it, or gzip it")
-        plain = gzip.GzipFile(fileobj=stored) if stored.peek().startswith(_GZIP) else stored
+        plain = gzip.GzipFile(fileobj=stored) if stored.peek().startswith(GZIP_MAGIC) else stored
         encoding = self._mapping.encoding or json.detect_encoding(plain.peek(4))
         # Wrong bytes are kept, so that they cost only the records that need them.
         self._decoded = text = io.TextIOWrapper(plain, encoding, "surrogateescape", newline="")
         # Files that were joined have a byte-order mark wherever one began.
-        lines = (line.lstrip(_BOM) for line in iter(lambda: text.readline(LINE_LENGTH), ""))
+        lines: Iterator[str] = (
+            line.lstrip(_BOM) for line in iter(lambda: text.readline(LINE_LENGTH), "")
+        )
         head = _head(lines)
         start, lines = "".join(head), chain(head, lines)
         if _ARRAY.match(start) or _INDENTED.match(start):
