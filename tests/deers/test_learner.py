@@ -36,6 +36,12 @@ def test_it_rests_until_there_is_news_and_then_trains_in_proportion(log: "Log") 
     assert second.transitions == sum(len(trail.showings) for trail in log.trails[:110])
 
 
+def test_a_round_that_owes_less_than_a_batch_still_updates(log: "Log") -> None:
+    learner = Learner(Hyperparameters(passes=0.01), seed=0)
+    reports = [log.teach(learner, users) for users in (20, 30)]
+    assert [report and report.updates for report in reports] == [1, 1]
+
+
 def test_late_clicks_are_news_but_equal_copies_are_not(log: "Log") -> None:
     learner = Learner(QUICK, seed=0)
     log.teach(learner, users=20)

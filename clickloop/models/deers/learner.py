@@ -103,7 +103,7 @@ class Learner:
         while self._owed > 0 and (not losses or keep_going()):
             batch = batches.draw(self._sample(steps, fresh, size), self._target)
             losses.append(self._update(batch))
-            self._owed -= size
+            self._owed = max(self._owed - size, 0)
 
         probed = self._rng.integers(len(steps.ts), size=PROBE_STEPS)
         pool = np.unique(self._rng.choice(steps.item, size=PROBE_ITEMS))
