@@ -42,7 +42,7 @@ class Mapping(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=Tru
     columns: dict[Field, _Name] = {}
     repeat_seconds: Annotated[float, Meta(ge=0, le=600)] = 5.0  # for trackers; 0 merges nothing
 
-    time_format: _Name | None = None  # for strptime, or "excel"
+    time_format: _Name | None = None  # for strptime, "epoch" or "excel"
     date_order: DateOrder | None = None
     time_zone: str = "UTC"  # of times without an offset
     separator: Annotated[str, Meta(pattern=r'^[^"\r\n]\Z')] | None = None

@@ -16,7 +16,7 @@ _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 
 # Workers. They count a batch once it is committed, and start again from 0 when restarted.
 EVENTS = Counter(
     "clickloop_events",
-    "Events by type and fate: counted, duplicate, rejected, forwarded or erased",
+    "Events by type and fate: counted, duplicate, rejected, forwarded, erased or ignored",
     ["worker", "type", "fate"],
 )
 UNMATCHED = Counter(

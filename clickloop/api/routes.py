@@ -31,6 +31,7 @@ from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.state.deployment import Deployment
 from clickloop.state.edits import edit_items, erase_user
 from clickloop.state.histories import read_histories
+from clickloop.state.replays import ReplayProgress, read_replay_progress
 from clickloop.state.status import Status, read_status
 
 _decode_ask = msgspec.json.Decoder(schemas.Ask).decode
@@ -72,6 +73,7 @@ class Routes:
             Route("GET", slot, "monitor", self.slot, schemas.SlotCounts, query=Page),
             Route("GET", f"{slot}/{user}", "admin", self.history, schemas.UserHistory),
             Route("DELETE", f"/v1/{user}", "admin", self.erase, schemas.Erased),
+            Route("GET", "/v1/replays/{name}", "client", self.replay, ReplayProgress),
             Route("GET", "/v1/status", "monitor", self.status, Status),
             Route("GET", "/metrics", "monitor", self.metrics),
             Route("GET", "/healthz", "anyone", self.healthz),
@@ -122,6 +124,11 @@ class Routes:
         await asyncio.to_thread(erase_user, self._deployment, request.path["user"])
         await asyncio.sleep(0.002)  # an erasure covers its whole millisecond
         return json(schemas.Erased(request.path["user"]))
+
+    async def replay(self, request: Request) -> Response:
+        """For `clickloop replay --url`: how far a file has come, and whether to wait."""
+        name = request.path["name"]
+        return json(await asyncio.to_thread(read_replay_progress, self._deployment, name))
 
     async def status(self, _: Request) -> Response:
         """Lag, events by fate, slots and models, read afresh."""

@@ -14,7 +14,7 @@ from clickloop.clock import DAY, MINUTE
 from clickloop.errors import BadInput
 from clickloop.models.bandit.evidence import Evidence, Indices
 from clickloop.models.bandit.policy import Bandit, Posterior
-from clickloop.state.checkpoint import Checkpoint
+from clickloop.state.checkpoint import Checkpoint, read_checkpoints
 from clickloop.state.counts import SlotCounts
 from clickloop.state.deployment import Deployment
 from clickloop.state.model_shelf import ModelShelf, Published
@@ -78,7 +78,12 @@ class SlotViewer:
         self._read_catalogue()
         self.view = self._build(None)
 
-    def refresh(self, checkpoints: Sequence[Checkpoint | None], seconds: float | None) -> None:
+    def refresh(
+        self,
+        checkpoints: Sequence[Checkpoint | None],
+        seconds: float | None,
+        with_model: bool = True,
+    ) -> None:
         """Read for about so long, or else all that has changed."""
         with self._lock:
             if (series := self._deployment.series(self._slot)) != self._counts.series:
@@ -90,7 +95,7 @@ class SlotViewer:
             self._counts.refresh(checkpoints, seconds)
             self._counts.refresh_buckets()
             self._now = min((each.clock for each in checkpoints if each), default=0)
-            if self._settings.policy == "deers":
+            if with_model and self._settings.policy == "deers":
                 self._read_model()
             self._update()
 
@@ -173,6 +178,14 @@ class SlotViewer:
         if same_items and last and last.model and last.model.ranker is ranker:
             return last.model
         return Served(published, ranker, ranker.prepare(self._counts.items[:size], categories))
+
+
+def read_view(deployment: Deployment, slot: str) -> SlotView:
+    """Once, and without a model."""
+    viewer = SlotViewer(deployment, slot)
+    checkpoints = read_checkpoints(deployment.store, "bandit", deployment.control.homes)
+    viewer.refresh(checkpoints, None, with_model=False)
+    return viewer.view
 
 
 def _padded(values: NDArray[np.generic], size: int, fill: float) -> NDArray[np.float64]:

@@ -9,7 +9,9 @@ from clickloop.cli import (
     estimate,
     evaluate,
     experiment,
+    items,
     operate,
+    rejects,
     replay,
     serve,
     simulate,
@@ -33,12 +35,15 @@ for command in (
     evaluate.evaluate,
     experiment.experiment,
     estimate.estimate,
+    rejects.rejects,
     operate.models,
+    operate.forget_source,
     operate.reset,
     operate.rebuild,
     operate.resume,
 ):
     app.command()(command)
+app.add_typer(items.app, name="items")
 
 
 def main() -> None:

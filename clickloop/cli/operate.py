@@ -1,4 +1,4 @@
-"""`clickloop models`, `reset`, `rebuild` and `resume`."""
+"""`clickloop models`, `reset`, `rebuild`, `resume` and `forget-source`."""
 
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
@@ -97,6 +97,17 @@ def resume(data: Data = None, config: Config = None) -> None:
     with existing_deployment(config, data) as deployment:
         resumed = list(edits.resume(deployment))
     print("\n".join(f"Resumed the {each}" for each in resumed) or "No partition is halted.")
+
+
+def forget_source(topic: str, data: Data = None, config: Config = None) -> None:
+    """Stop waiting for a topic that is no longer ingested. Stop its ingest role first."""
+    from clickloop.state.control import Source
+
+    with existing_deployment(config, data) as deployment:
+        if topic not in deployment.control.sources:
+            raise BadInput(f"the topic {topic!r} is not being ingested")
+        deployment.control.append([Source(topic, partitions=0, since=0)])
+    print(f"The workers no longer wait for {topic}.")
 
 
 def _require_slot(deployment: "Deployment", slot: str) -> None:

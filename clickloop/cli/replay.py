@@ -15,7 +15,7 @@ from clickloop.settings import Settings, load_settings
 
 if TYPE_CHECKING:
     from clickloop.producers.log_file import LogFile
-    from clickloop.producers.replay import Sink
+    from clickloop.producers.replay import Replay, Sink
 
 
 @with_mapping_flags
@@ -25,6 +25,9 @@ def replay(
     format_name: FormatName = "native",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Report what the file holds; publish nothing.")
+    ] = False,
+    again: Annotated[
+        bool, typer.Option("--again", help="Count the file although it was replayed before.")
     ] = False,
     url: Annotated[str | None, typer.Option(help="Publish through the API there.")] = None,
     data: Data = None,
@@ -41,10 +44,10 @@ def replay(
     if dry_run:
         _survey(log_file, settings)
     else:
-        _publish(log_file, settings, url)
+        _publish(log_file, settings, url, again)
 
 
-def _publish(file: "LogFile", settings: Settings, url: str | None) -> None:
+def _publish(file: "LogFile", settings: Settings, url: str | None, again: bool) -> None:
     from clickloop.producers.advice import on_reading, require_events
     from clickloop.producers.api_client import ApiClient
     from clickloop.producers.replay import LogSink, Replay
@@ -58,14 +61,25 @@ def _publish(file: "LogFile", settings: Settings, url: str | None) -> None:
         else:
             sink = LogSink(resources.enter_context(Deployment(settings)))
             where = "Kafka" if settings.kafka else settings.data
-        publishing = Replay(file, sink)
+        publishing = Replay(file, sink, again)
         try:
-            _follow(file, publishing.run(), lambda: publishing.accepted)
+            _follow(file, _telling_of_waits(publishing), lambda: publishing.accepted)
         finally:
             print_receipt(file, publishing.accepted, publishing.described, f"to {where}")
+    if publishing.skipped:
+        print(f"{publishing.skipped:,} more were counted by an earlier replay, and were left out.")
     require_events(file)
     if cause := on_reading(file):
         print(cause)
+
+
+def _telling_of_waits(publishing: "Replay") -> Iterator[None]:
+    told = False
+    for _ in publishing.run():
+        if publishing.is_waiting and not told:
+            print("Waiting for the workers, as the topic's retention would drop unread events.")
+            told = True
+        yield
 
 
 def _survey(file: "LogFile", settings: Settings) -> None:

@@ -6,8 +6,10 @@ from enum import StrEnum
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from clickloop.cli.common import Config, Data, start_logging
+from clickloop.cli.mapping_flags import FormatName, MappingFlags, with_mapping_flags
 from clickloop.errors import BadInput
 from clickloop.settings import load_settings
 
@@ -23,10 +25,12 @@ class Role(StrEnum):
     ingest = "ingest"
 
 
+@with_mapping_flags
 def run(
     role: Role,
+    flags: MappingFlags,
     topic: Annotated[str, typer.Option(help="ingest: the Kafka topic to read.")] = "",
-    format_name: Annotated[str, typer.Option("--format", help="ingest: its format.")] = "native",
+    format_name: FormatName = "native",
     port: Port = None,
     data: Data = None,
     config: Config = None,
@@ -34,12 +38,16 @@ def run(
 ) -> None:
     """Run one role. They listen on ports 8080 (api) to 8084 (ingest) unless told otherwise."""
     from clickloop.cli.roles import run_role
+    from clickloop.producers.formats import translator
 
     settings = load_settings(config, port=port, data=data)
     if (role is Role.ingest) != bool(topic):
         raise BadInput("the ingest role needs --topic, and no other role takes it")
     if topic and not settings.kafka:
         raise BadInput("ingest reads a Kafka topic: set CLICKLOOP_KAFKA and CLICKLOOP_REDIS")
+    settings = replace(settings, mapping=flags.over(settings.mapping))
+    if topic:
+        translator(format_name, settings.mapping)  # to refuse a wrong one before anything starts
     start_logging(role)
     run_role(role.value, settings, supervised, topic, format_name)
 

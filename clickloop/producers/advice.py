@@ -37,7 +37,7 @@ def on_reading(file: LogFile) -> str | None:
     if file.ignored_names and not file.rejected:
         return _own_names(file)
     if not file.rejected:
-        return None
+        return "The file holds no records."
     ((reason, _),) = file.reasons.most_common(1)
     cause = f"The commonest reject, from {file.unit} {reason.first:,}: {reason.text}."
     if file.header is None:
@@ -63,7 +63,7 @@ def advice(survey: Survey, credit: Credit, settings: Settings) -> Iterator[str]:
     if survey.untimed > events.total() / 2:
         yield "Most events have no time, and will get that of the replay. See --column ts=NAME."
     if survey.span and survey.span[0] < _FIRST_LIKELY_TIME:
-        yield "Some times are before 1990. If they are a spreadsheet's, give --time-format excel."
+        yield "Some times are before 1990. See --column ts=NAME and --time-format."
     if len(survey.slots.keys() - settings.slots.keys()) > settings.limits.slots:
         yield (
             f"There are more than the {settings.limits.slots} slots that `limits.slots` allows."

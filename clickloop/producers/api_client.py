@@ -12,6 +12,7 @@ from clickloop.errors import BadInput, Unavailable
 from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.settings import Settings
 from clickloop.state.edits import ItemEdit
+from clickloop.state.replays import ReplayProgress
 
 CONNECTIONS = 20
 
@@ -43,6 +44,10 @@ class ApiClient:
     def edit_items(self, slot: str, edits: Sequence[ItemEdit], add: bool = True) -> None:
         path = "/v1/items" if slot == EVERY_SLOT else f"/v1/slots/{quote(slot, safe='')}/items"
         self._call("PUT", f"{path}?add={str(add).lower()}", msgspec.json.encode(edits))
+
+    def replay_progress(self, name: str) -> ReplayProgress:
+        answer = self._call("GET", f"/v1/replays/{name}", None)
+        return msgspec.json.decode(answer, type=ReplayProgress)
 
     def status(self) -> Any:
         return msgspec.json.decode(self._call("GET", "/v1/status", None))

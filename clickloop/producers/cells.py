@@ -3,6 +3,7 @@
 import ast
 import math
 import re
+import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
@@ -81,7 +82,8 @@ def as_id(value: Any, field: str) -> str | None:
 def as_number(value: Any) -> float | None:
     """None for what is not plainly a finite number. `yes` and `true` are 1."""
     if isinstance(value, str):
-        value = _TRUTH.get(value.strip().lower(), value)
+        value = unicodedata.normalize("NFKC", value).strip().lower()
+        value = _TRUTH.get(value, value)
     if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
         value = value.replace(",", ".")
     try:

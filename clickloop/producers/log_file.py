@@ -17,7 +17,7 @@ from clickloop.producers.formats import FORMATS, Translator, checked
 from clickloop.producers.formats.base import PLACE, Ignored
 from clickloop.producers.record_file import RecordFile
 from clickloop.producers.table import Header
-from clickloop.producers.times import UnknownDateOrder
+from clickloop.producers.times import AmbiguousTime, UnknownDateOrder
 from clickloop.state.edits import ItemEdit
 
 RECORD_EVENTS = 1_024  # the most that one record can give
@@ -71,7 +71,7 @@ class LogFile:
                 found = self._found(record)
                 now = clock.now()
                 accepted = [checked(each, now) for each in found]
-            except UnknownDateOrder as error:
+            except AmbiguousTime as error:
                 raise BadInput(f"{self.unit} {number:,} of {self.path}: {error}") from None
             except BadInput as error:
                 self._reject(number, str(error))

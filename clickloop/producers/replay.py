@@ -1,15 +1,26 @@
-"""Publish a log file, in batches."""
+"""Publish a log file so that each of its events counts once, however often it is replayed."""
 
+import secrets
+import time
 from collections.abc import Iterable, Iterator, Sequence
+from hashlib import file_digest
 from typing import Protocol
 
+import msgspec
+from xxhash import xxh3_64_hexdigest, xxh3_128
+
+from clickloop import limits
+from clickloop.errors import BadInput
+from clickloop.events import Replayed
 from clickloop.models.catalogue import EVERY_SLOT
-from clickloop.producers.log_file import LogFile
-from clickloop.state.deployment import Deployment
+from clickloop.producers.log_file import Encoded, LogFile
+from clickloop.state.deployment import Deployment, home_of
 from clickloop.state.edits import ItemEdit, edit_items
+from clickloop.state.replays import ReplayProgress, read_replay_progress
 
 BATCH_RECORDS = 10_000
 BATCH_BYTES = 4 * 1024 * 1024
+LOOK_SECONDS = 1.0  # between looks at how far the workers are
 
 
 class Sink(Protocol):
@@ -18,6 +29,8 @@ class Sink(Protocol):
     def publish(self, events: Iterable[tuple[str, bytes]]) -> None: ...
 
     def edit_items(self, slot: str, edits: Sequence[ItemEdit], add: bool = True) -> None: ...
+
+    def replay_progress(self, name: str) -> ReplayProgress: ...
 
 
 class LogSink:
@@ -30,31 +43,86 @@ class LogSink:
     def edit_items(self, slot: str, edits: Sequence[ItemEdit], add: bool = True) -> None:
         edit_items(self._deployment, slot, edits, add)
 
+    def replay_progress(self, name: str) -> ReplayProgress:
+        return read_replay_progress(self._deployment, name)
+
+
+class Chain:
+    """Links each event to the one before it in its home partition, which takes each link once."""
+
+    def __init__(self, name: str, marks: list[int]) -> None:
+        self._name = name
+        self._last = list(marks)
+
+    def link(self, found: Encoded) -> bytes | None:
+        """The event's JSON with its link, or None if its home has had it."""
+        home = home_of(found.event.user, len(self._last))
+        if found.number <= self._last[home]:
+            return None
+        link = msgspec.json.encode(Replayed(self._name, found.number, self._last[home]))
+        linked = b'%b,"clickloop_replay":%b}' % (found.json[:-1], link)
+        if len(linked) > limits.EVENT_BYTES:
+            return found.json  # or its rejection would break the chain
+        self._last[home] = found.number
+        return linked
+
 
 class Replay:
-    def __init__(self, file: LogFile, sink: Sink) -> None:
+    """With `again`, the file counts although it has been replayed before."""
+
+    def __init__(self, file: LogFile, sink: Sink, again: bool = False) -> None:
         self.accepted = self.described = 0  # events and items that the sink has acknowledged
+        self.skipped = 0  # events that an earlier replay has had counted
+        self.is_waiting = False
         self._file = file
         self._sink = sink
+        self._again = again
         self._events: list[tuple[str, bytes]] = []
         self._edits: list[ItemEdit] = []
+        self._looked_at = 0.0
 
     def run(self) -> Iterator[None]:
-        """Yields after each batch, for a progress bar."""
-        size = 0
-        for found in self._file:
+        """Yields after each batch and while it waits, for a progress bar."""
+        name = self._name()
+        progress = self._sink.replay_progress(name)
+        if progress.counted_otherwise and not self._again:
+            raise BadInput(
+                f"{self._file.path} was replayed with other settings, too long ago for its events"
+                " to be known as repeats; give --again to count them once more"
+            )
+        chain, size = Chain(name, progress.marks), 0
+        for count, found in enumerate(self._file, 1):
             if isinstance(found, ItemEdit):
                 self._edits.append(found)
+            elif linked := chain.link(found):
+                self._events.append((found.event.user, linked))
+                size += len(linked)
             else:
-                self._events.append((found.event.user, found.json))
-                size += len(found.json)
-            if size >= BATCH_BYTES or len(self._events) + len(self._edits) >= BATCH_RECORDS:
-                self._flush()
+                self.skipped += 1
+            if size >= BATCH_BYTES or count % BATCH_RECORDS == 0:
+                yield from self._flush(name)
                 size = 0
-                yield
-        self._flush()
+        yield from self._flush(name)
 
-    def _flush(self) -> None:
+    def _name(self) -> str:
+        """Of the file's content, then of how it is read. A pipe cannot be known again."""
+        content = secrets.token_hex(16)
+        if self._file.path.is_file():
+            try:
+                with self._file.path.open("rb") as stored:
+                    content = file_digest(stored, xxh3_128).hexdigest()
+            except OSError as error:
+                raise BadInput(f"cannot read {self._file.path}: {error.strerror}") from None
+        reading = secrets.token_bytes() if self._again else self._file.reading.encode()
+        return f"{content}.{xxh3_64_hexdigest(reading)}"
+
+    def _flush(self, name: str) -> Iterator[None]:
+        while self._events and time.monotonic() >= self._looked_at + LOOK_SECONDS:
+            self.is_waiting = self._sink.replay_progress(name).wait
+            self._looked_at = time.monotonic()
+            if self.is_waiting:
+                yield
+                time.sleep(LOOK_SECONDS)
         if self._edits:
             self._sink.edit_items(EVERY_SLOT, self._edits, add=False)
             self.described += len(self._edits)
@@ -62,3 +130,4 @@ class Replay:
             self._sink.publish(self._events)
             self.accepted += len(self._events)
         self._events, self._edits = [], []
+        yield

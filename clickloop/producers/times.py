@@ -13,6 +13,7 @@ from clickloop.producers.cells import as_number
 
 _LAST_SECOND = 10**11  # the year 5138; as milliseconds, 1973
 _EXCEL_EPOCH = datetime(1899, 12, 30)
+_EXCEL_DAYS = range(36_526, 54_789)  # the years 2000 to 2049
 _NO_DATE = datetime.min  # stands in for missing parts, so that a time without a date is refused
 
 _COMPACT_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
@@ -23,7 +24,11 @@ _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?) ?([/.-]) ?(\d\d?) ?\2 ?\d{2,4
 _BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)|\(.*\)$")
 
 
-class UnknownDateOrder(BadInput):
+class AmbiguousTime(BadInput):
+    """It can be read in two ways, and so can all the others like it."""
+
+
+class UnknownDateOrder(AmbiguousTime):
     """A date such as 01/02/2024, and no setting that says which comes first."""
 
     def __init__(self, text: str, evident: DateOrder | None) -> None:
@@ -37,6 +42,7 @@ class Times:
     def __init__(self, mapping: Mapping) -> None:
         self._format, self._order = mapping.time_format, mapping.date_order
         self._zone = UTC if mapping.time_zone == "UTC" else ZoneInfo(mapping.time_zone)
+        self._counts_seconds = False  # a number has been seen that is no spreadsheet's day
 
     def seconds(self, value: object) -> float | None:
         """Since the epoch. Raises `BadInput`."""
@@ -60,17 +66,19 @@ class Times:
             return datetime(value.year, value.month, value.day)
         if self._format == "excel":
             return _EXCEL_EPOCH + timedelta(seconds=round(86_400 * _number(value), 3))
+        if self._format == "epoch":
+            return _from_epoch(_number(value))
         if self._format:
             return datetime.strptime(str(value).strip(), self._format)
         if isinstance(value, str):
             return self._parse(value.strip())
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
-            return _from_epoch(value if isinstance(value, int) else _number(value))
+            return self._count(value if isinstance(value, int) else _number(value))
         raise TypeError
 
     def _parse(self, text: str) -> datetime | float:
         if _EPOCH_TIME.fullmatch(text) and not _COMPACT_DATE.fullmatch(text):
-            return _from_epoch(int(text) if text.isdigit() else float(text.replace(",", ".")))
+            return self._count(int(text) if text.isdigit() else float(text.replace(",", ".")))
         if not text.isdigit():
             try:
                 return datetime.fromisoformat(text.replace(" UTC", "Z"))
@@ -84,6 +92,14 @@ class Times:
         if moment.year == _NO_DATE.year:
             raise ValueError
         return moment
+
+    def _count(self, count: float) -> float:
+        if not self._counts_seconds and int(count) in _EXCEL_DAYS:
+            raise AmbiguousTime(
+                f"the time {count} needs --time-format excel (a spreadsheet's days) or epoch"
+            )
+        self._counts_seconds = True
+        return _from_epoch(count)
 
     def _is_day_first(self, text: str) -> bool:
         if not (match := _DAY_AND_MONTH.search(text)):

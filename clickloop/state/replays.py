@@ -11,12 +11,20 @@ from clickloop.state.layout import REPLAYS, worker_shard
 class ReplayProgress(Struct):
     marks: list[int]  # by home partition, the number of the last event taken in; -1 for none
     wait: bool  # the unread records have used up half of the topic's retention
+    counted_otherwise: bool  # the same file was replayed under another name, over `lateness` ago
 
 
 def read_replay_progress(deployment: Deployment, name: str) -> ReplayProgress:
     homes = range(deployment.control.homes)
-    marks = [read_marks(deployment, home, [name])[0] for home in homes]
-    return ReplayProgress(marks, _outruns_retention(deployment))
+    stored = [read_marks(deployment, home, [name, first_seen(name)]) for home in homes]
+    marks, since = [mark for mark, _ in stored], [-seen for _, seen in stored if seen != -1]
+    is_old = any(clock.now() - each > deployment.settings.lateness for each in since)
+    return ReplayProgress(marks, _outruns_retention(deployment), is_old and max(marks) < 0)
+
+
+def first_seen(name: str) -> str:
+    """The field that holds minus the time at which that content first arrived, however read."""
+    return f"since:{name.partition('.')[0]}"
 
 
 def read_marks(deployment: Deployment, home: int, names: list[str]) -> list[int]:

@@ -3,14 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 
-import msgspec
-
 from clickloop import clock
 from clickloop.backends.log import Batch, Record
 from clickloop.errors import BadInput
-from clickloop.events import UNDECODABLE, Event, decode_event, refuse_future
 from clickloop.models.catalogue import EVERY_SLOT
-from clickloop.producers.formats import translator
+from clickloop.producers.formats import checked, translator
 from clickloop.state.checkpoint import Checkpoint
 from clickloop.state.control import Source
 from clickloop.state.deployment import Deployment
@@ -58,13 +55,17 @@ class SourcePartition(Partition):
         for record in batch.records:
             arrived = self._arrival(record, now)
             try:
-                events, described = self._translate(record, arrived)
-            except (BadInput, *UNDECODABLE) as error:
+                records = self._ingest.translate(record.value) if record.value else ()
+                if len(records) > EVENTS_A_RECORD:
+                    raise BadInput(f"the record holds more than {EVENTS_A_RECORD:,} events")
+                found = [checked(each, arrived) for each in records]
+            except BadInput as error:
                 outbox.reject(str(error), record.offset, record.value)
                 fates["unknown", "rejected"] += 1
                 continue
-            edits += described
-            fates["unknown", "ignored"] += not (events or described)
+            edits += [each for each in found if isinstance(each, ItemEdit)]
+            events = [each for each in found if not isinstance(each, ItemEdit)]
+            fates["unknown", "ignored"] += not found
             entered = record.arrived if 0 < record.arrived < arrived else arrived
             for place, (event, json) in enumerate(events):
                 default_ts = event.ts or self.checkpoint.next_stamp(entered)
@@ -95,18 +96,3 @@ class SourcePartition(Partition):
         entered = record.arrived if self._since <= record.arrived <= now else now
         self.checkpoint.clock = max(self.checkpoint.clock, entered)
         return self.checkpoint.clock
-
-    def _translate(
-        self, record: Record, arrived: int
-    ) -> tuple[list[tuple[Event, bytes]], list[ItemEdit]]:
-        events, edits = [], []
-        for found in self._ingest.translate(record.value) if record.value else ():
-            if isinstance(found, ItemEdit):
-                edits.append(found)
-            else:
-                json = msgspec.json.encode(found)
-                events.append((decode_event(json), json))
-                refuse_future(events[-1][0], arrived)
-        if len(events) > EVENTS_A_RECORD:
-            raise BadInput(f"the record holds more than {EVENTS_A_RECORD:,} events")
-        return events, edits

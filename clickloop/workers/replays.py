@@ -3,6 +3,7 @@
 from clickloop.backends.store import Store
 from clickloop.events import Event
 from clickloop.state.layout import REPLAYS, REPLAYS_IN_REBUILD
+from clickloop.state.replays import first_seen
 from clickloop.workers.role import Turn
 
 
@@ -28,6 +29,8 @@ def first_sendings(
             if number <= marks[name] or (previous > marks[name] and not has_holes):
                 dropped.append(event)
                 continue
+            if marks[name] < 0:
+                turn.write.at_least[table][first_seen(name).encode()] = -event.arrived
             marks[name] = number
         taken.append(event)
     turn.write.put[table] |= {name.encode(): b"%d" % mark for name, mark in marks.items()}

@@ -15,7 +15,7 @@ WORKERS = ("bandit", "deers")
 
 
 def kill_role(role, rig, size):
-    rig.pump(size)
+    rig.pump(size, {"api": "posted", "ingest": "ingested"}.get(role))
     time.sleep(rig.rng.random() * 0.2)
     service = rig.rng.choice(rig.services[role])
     service.kill()
@@ -145,7 +145,7 @@ def partitions_are_added(rig, size):
 
 
 PROCESS_FAULTS = {
-    **{f"kill {role}": partial(kill_role, role) for role in ("api", "trainer", *WORKERS)},
+    **{f"kill {role}": partial(kill_role, role) for role in ("api", "trainer", "ingest", *WORKERS)},
     **{f"kill once {step}": partial(kill_at, step) for step in STEPS},
     "freeze past the session": freeze_past_the_session,
     "workers join or leave": workers_join_or_leave,

@@ -11,9 +11,11 @@ from pathlib import Path
 import httpx
 from kafka.errors import KafkaError
 
+from clickloop.backends.log import Topic
+from clickloop.clock import DAY
 from clickloop.errors import Unavailable
 from clickloop.settings import load_settings
-from tests.faults.senders import SENDERS
+from tests.faults.senders import NEEDS, SENDERS
 from tests.support.oracle import expect
 from tests.support.processes import Service
 from tests.support.site import Reader, eventually, unique_name
@@ -33,11 +35,12 @@ policy = "deers"
 retrain_every = "30s"
 deers = { passes = 0.5 }
 """
+ROLES = ("api", "bandit", "deers", "trainer", "ingest")
 SEND_FAILURES = Unavailable, KafkaError, httpx.HTTPError, subprocess.SubprocessError
 
 
 class Rig:
-    def __init__(self, folder, kafka, store, seed, roles=("api", "bandit", "deers", "trainer")):
+    def __init__(self, folder, kafka, store, seed, roles=ROLES):
         self.folder, self.kafka, self.store = folder, kafka, store
         self.rng = random.Random(seed)
         self.sent = Counter()  # events, by sender
@@ -45,9 +48,11 @@ class Rig:
         self._settings = {"kafka": kafka.bootstrap, "redis": store.url, "name": unique_name()}
         self.reader = Reader(load_settings(folder / "rig.toml", {}, **self._settings))
         self.topic = self.reader.deployment.topics.events
+        self.source = f"{self._settings['name']}-their-own"
+        self.reader.deployment.log.create([Topic(self.source, 3, DAY)])
         self.services = {role: [] for role in roles}
         self._resources = ExitStack()
-        self._senders = cycle(name for name in SENDERS if name != "posted" or "api" in roles)
+        self._senders = cycle(name for name in SENDERS if name not in NEEDS or NEEDS[name] in roles)
         self._counts = defaultdict(lambda: defaultdict(lambda: (0, 0)))
         self._events, self._waiting = [], []
 
@@ -69,7 +74,8 @@ class Rig:
 
     def add(self, role, **variables):
         settings = self._settings | {"config": self.folder / "rig.toml"}
-        service = Service(self.folder, "run", role, command=SABOTEUR, **settings)
+        flags = ["--topic", self.source] if role == "ingest" else []
+        service = Service(self.folder, "run", *flags, role, command=SABOTEUR, **settings)
         self._resources.callback(service.close)
         self.services[role].append(service.start(**variables))
         return service
@@ -98,7 +104,11 @@ class Rig:
                 assert service.running, service.log
             with suppress(Unavailable):
                 workers = self.reader.status().workers
-                return not any(workers[role].lag for role in workers if role in self.services)
+                return not any(
+                    each.lag
+                    for name, each in workers.items()
+                    if name.partition(".")[0] in self.services
+                )
 
         eventually(is_settled, seconds=300, pause=0.2)
 

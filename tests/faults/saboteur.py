@@ -5,10 +5,12 @@ FAULT is `kill:STEP` or `freeze:STEP`. REVISION_CHECK=off makes every commit pas
 
 import os
 import signal
+import sys
 
 from clickloop.backends.redis_store import RedisStore
 from clickloop.cli.main import main
 from clickloop.workers.home import Home
+from clickloop.workers.ingest import SourcePartition
 from clickloop.workers.join import Join
 from clickloop.workers.outbox import Outbox
 from clickloop.workers.routing import Router
@@ -25,7 +27,9 @@ SIGNALS = {"kill": signal.SIGKILL, "freeze": signal.SIGSTOP}
 
 
 def strike_after(owner, method, number):
-    consume, original = Home.consume, getattr(owner, method)
+    kind = SourcePartition if "ingest" in sys.argv else Home
+    owner = kind if owner is Home else owner
+    consume, original = kind.consume, getattr(owner, method)
 
     def strike(*arguments):
         original(*arguments)
@@ -33,11 +37,11 @@ def strike_after(owner, method, number):
         os.kill(os.getpid(), number)
 
     def consume_armed(self, batch):
-        Home.consume = consume
+        kind.consume = consume
         setattr(owner, method, strike)
         consume(self, batch)
 
-    Home.consume = consume_armed
+    kind.consume = consume_armed
 
 
 def switch_off_the_revision_check():

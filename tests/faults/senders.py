@@ -27,6 +27,10 @@ def unkeyed(rig, events):
     _produce(rig, [(None, value) for _, value in encoded(events)])
 
 
+def ingested(rig, events):
+    _produce(rig, [(None, value) for _, value in encoded(events)], rig.source)
+
+
 def compressed(codec):
     return lambda rig, events: _produce(rig, encoded(events), compression_type=codec)
 
@@ -53,9 +57,11 @@ SENDERS = {
     "keyed": keyed,
     "posted": posted,
     "unkeyed": unkeyed,
+    "ingested": ingested,
     "kcat": from_kcat,
     "transactions": between_aborted_transactions,
 } | {codec: compressed(codec) for codec in CODECS}
+NEEDS = {"posted": "api", "ingested": "ingest"}
 
 
 def _producer(rig, **options):
@@ -68,9 +74,9 @@ def _producer(rig, **options):
     )
 
 
-def _produce(rig, pairs, **options):
+def _produce(rig, pairs, topic=None, **options):
     with closing(_producer(rig, **options)) as producer:
-        _send(producer, rig.topic, pairs)
+        _send(producer, topic or rig.topic, pairs)
 
 
 def _send(producer, topic, pairs):
