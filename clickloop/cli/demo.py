@@ -33,6 +33,7 @@ retrain_every = "2s"
 AD_CUSTOMERS = 10_000
 AD_RATE = 1_000
 SHOP_VISITS = 4_000
+CLOSING_SECONDS = 15
 START_SECONDS = 90
 
 
@@ -44,7 +45,7 @@ class Result(NamedTuple):
 
 
 def demo(
-    seconds: Annotated[int, typer.Option(min=1, help="When the shop closes its doors.")] = 50,
+    seconds: Annotated[int, typer.Option(min=1, help="When the shop closes its doors.")] = 45,
     plot: Annotated[Path, typer.Option(metavar="PNG")] = Path("clickloop-demo.png"),
 ) -> None:
     """Watch a bandit and DEERS learn from simulated customers. Needs no server."""
@@ -67,6 +68,8 @@ def demo(
             done = max((time.monotonic() - started) / seconds, len(shop.rewards) / SHOP_VISITS)
             if done >= 1:
                 shop.close_doors()
+            if time.monotonic() - started > seconds + CLOSING_SECONDS:
+                break  # on a slow machine; it only leaves out long visits, so flatters nobody
             recent = fmean(shop.rewards[-300:] or [0])
             bar.update(task, completed=done, note=f"reward per visit {recent:.1f}")
 
