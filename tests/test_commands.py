@@ -60,7 +60,7 @@ def test_replay_reports_bad_lines_and_goes_on(embedded, tmp_path):
     report = clickloop("replay", tmp_path / "log", **embedded).stdout
     assert report.startswith("2 events accepted, 0 ignored, 3 rejected")
     assert "1 from line 3: the line is longer" in report
-    assert "1 from line 4: Object missing required field `user`" in report
+    assert "1 from line 4: the record has no `user`" in report
 
 
 def test_replay_of_metarank_through_the_api_and_the_status_that_follows(embedded, tmp_path):

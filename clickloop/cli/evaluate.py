@@ -1,6 +1,7 @@
 """`clickloop evaluate`: the offline test."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -17,6 +18,10 @@ def evaluate(
     flags: MappingFlags,
     format_name: FormatName = "native",
     seed: Annotated[int, typer.Option(min=0, help="For training, and for breaking ties.")] = 0,
+    sample_mb: Annotated[
+        float,
+        typer.Option(min=0.001, help="Beyond this many MB of events, use a sample of the users."),
+    ] = 100,
     config: Config = None,
     as_json: AsJson = False,
 ) -> None:
@@ -25,14 +30,17 @@ def evaluate(
     The slot that is tested is --slot, or else the busiest.
     """
     from clickloop.models.evaluation.split import attributed, split_by_time
-    from clickloop.producers.advice import require_events
+    from clickloop.producers.advice import require_events, require_format
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
+    from clickloop.producers.user_sample import UserSample
     from clickloop.producers.whole_log import WholeLog
 
     settings = load_settings(config)
     log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
-    log = WholeLog.of(log_file)
+    require_format(log_file)
+    sample = UserSample(round(sample_mb * 1e6), user_events=sys.maxsize)
+    log = WholeLog.of(sample.drawn_from(log_file))
     require_events(log_file)
     slot = flags.slot or log.busiest_slot()
     options = settings.slots.get(slot, Slot())
@@ -51,8 +59,12 @@ def evaluate(
     if as_json:
         rankers = {name: quality._asdict() for name, quality in qualities.items()}
         counts = {"ranked": len(split.cases), "rejected": log_file.rejected}
-        print(json.dumps({"rankers": rankers, "slot": slot, **counts}))
+        print(
+            json.dumps({"rankers": rankers, "slot": slot, "one_user_in": sample.one_in, **counts})
+        )
         return
+    if sample.one_in > 1:
+        print(f"On a sample of one user in {sample.one_in:,}; see --sample-mb.")
     print(
         f"Slot {printable(slot)}: {len(split.cases):,} lists or visits ranked,"
         f" {log_file.rejected:,} records rejected\n\n{'ranker':<12}{'MAP':>7}{'NDCG@40':>10}"

@@ -44,7 +44,9 @@ class MappingFlags:
     repeat_seconds: Annotated[
         float | None, _flag("N", "Merge a tracker's repeats this close; else 5. 0 keeps them.")
     ] = None
-    time_format: Annotated[str | None, _flag("FORMAT", "As for strptime, or epoch or excel.")] = None
+    time_format: Annotated[str | None, _flag("FORMAT", "As for strptime, or epoch or excel.")] = (
+        None
+    )
     date_order: Annotated[str | None, _flag("dmy|mdy", "For dates such as 01/02/2024.")] = None
     time_zone: Annotated[str | None, _flag("ZONE", "Of times without one; else UTC.")] = None
     separator: Annotated[

@@ -34,6 +34,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Publish a log file to the events topic."""
+    from clickloop.producers.advice import require_format
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
 
@@ -41,6 +42,7 @@ def replay(
     log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
     if not file.exists():
         raise BadInput(f"there is no file {file}")
+    require_format(log_file)
     if dry_run:
         _survey(log_file, settings)
     else:

@@ -34,7 +34,7 @@ def print_survey(survey: "Survey", credit: "Credit") -> None:
     if not events:
         return
     _row("Events", ", ".join(f"{events[k]:,} {k}s" for k in ("impression", "click", "order")))
-    _row("Users", f"{'about ' * (sample.one_in > 1)}{len(sample.events) * sample.one_in:,}")
+    _row("Users", f"{'about ' * (sample.one_in > 1)}{len(sample.users) * sample.one_in:,}")
     _row("Items", f"{'at least ' * (len(survey.items) >= NAMES_KEPT)}{len(survey.items):,}")
     _row("Slots", f"{len(survey.slots):,}, by items shown: {_commonest(survey.slots)}")
     _row("Time span", " to ".join(map(_moment, survey.span)) if survey.span else "no times")

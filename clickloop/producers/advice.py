@@ -20,20 +20,23 @@ FOR_MISSES = {
 _FIRST_LIKELY_TIME = 20 * 365 * DAY  # 1990
 
 
+def require_format(file: LogFile) -> None:
+    """Raises `BadInput` if it seems to be in another format, of which a part might be misread."""
+    if other := file.likelier_format():
+        raise BadInput(f"{file.path} looks like {other}, not {file.format}: give --format {other}")
+
+
 def require_events(file: LogFile) -> None:
-    """Raises `BadInput` if a file that has been read gave nothing, and seems to be misread."""
-    if not file.understood and (file.rejected or (file.ignored and file.likelier_format())):
-        raise BadInput(
-            f"nothing in {file.path} is an event in the {file.format} format. {on_reading(file)}"
-        )
+    """Raises `BadInput` if a file that has been read gave only rejects."""
+    if file.rejected and not file.understood:
+        cause = f"nothing in {file.path} is an event in the {file.format} format (see --format)."
+        raise BadInput(f"{cause} {on_reading(file)}")
 
 
 def on_reading(file: LogFile) -> str | None:
     """Why a file that has been read gave few events or none."""
     if file.understood > file.rejected:
         return None
-    if other := file.likelier_format():
-        return f"This looks like the {other} format: give --format {other}."
     if file.ignored_names and not file.rejected:
         return _own_names(file)
     if not file.rejected:

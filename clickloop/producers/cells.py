@@ -16,6 +16,8 @@ from clickloop.events import UNDECODABLE
 
 Record = dict[str, Any]  # a JSON object, or a row by its headers
 
+_NAME_LENGTH, _KEYS_LENGTH = 300, 50_000  # records come from outside, and their names are cached
+_LITERAL_LENGTH = 100_000  # Python's parser needs a hundred times as much memory
 _WORD_BREAKS = re.compile(r"(?<=.)[\s_.-]")  # not a leading one: `_id` is not `id`
 _DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}\Z)\d*,\d+(?:[eE][-+]?\d+)?")  # not 1,234
 _LIST_SEPARATORS = re.compile(r"[,;|]")
@@ -24,14 +26,20 @@ _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(
 )
 
 
-@lru_cache(maxsize=10_000)
 def fold(name: str) -> str:
     """The same for `anonymousId`, `anonymous_id` and `Anonymous ID`."""
-    return _WORD_BREAKS.sub("", name.strip()).casefold()
+    return _folded(name[:_NAME_LENGTH])
+
+
+@lru_cache(maxsize=10_000)
+def _folded(name: str) -> str:
+    return _WORD_BREAKS.sub("", unicodedata.normalize("NFKC", name).strip()).casefold()
 
 
 @lru_cache(maxsize=1_000)
 def by_folded(keys: tuple[str, ...]) -> dict[str, str]:
+    if sum(map(len, keys)) > _KEYS_LENGTH:
+        raise BadInput(f"the record's field names have more than {_KEYS_LENGTH:,} characters")
     return {fold(key): key for key in reversed(keys)}
 
 
@@ -54,7 +62,7 @@ def nested(value: Any) -> Any:
         return msgspec.json.decode(value.encode())
     except UNDECODABLE:
         try:
-            return msgspec.to_builtins(ast.literal_eval(value), str_keys=True)
+            return msgspec.to_builtins(ast.literal_eval(value[:_LITERAL_LENGTH]), str_keys=True)
         except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             raise BadInput(f"a cell is not whole JSON: {value[:40]!r}") from None
 
@@ -77,6 +85,12 @@ def as_id(value: Any, field: str) -> str | None:
     if is_number and value % 1 == 0:  # a column of integers with gaps is often saved as floats
         return str(int(value))
     raise BadInput(f"`{field}` is neither text nor a whole number: {str(value)[:40]}")
+
+
+def as_category(value: Any) -> str | None:
+    """Of several, the first."""
+    values = value if isinstance(value, list) else (value,)
+    return next(filter(None, (as_id(each, "category") for each in values)), None)
 
 
 def as_number(value: Any) -> float | None:

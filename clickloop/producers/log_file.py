@@ -83,19 +83,28 @@ class LogFile:
                 yield each if isinstance(each, ItemEdit) else Encoded(*each, place)
 
     def likelier_format(self) -> str | None:
-        """The format that finds the most events at the top of the file, if that is another."""
+        """Another format, if this one reads the top of the file badly and that one better."""
+        if not self.path.is_file():
+            return None  # a pipe can be read only once
+        own = self._trial(self.format)
+        if own["understood"] > 10 * own["rejected"]:
+            return None
+        scores = {name: self._trial(name)["understood"] for name in FORMATS}
+        best = max(scores, key=scores.__getitem__)
+        return best if scores[best] > own["understood"] else None
 
-        def events(name: str) -> int:
-            other = LogFile(self.path, Translator(name, self._translate.mapping))
-            count = 0
-            with suppress(BadInput):
-                for _, record in islice(other._placed(), _SAMPLE):
-                    with suppress(BadInput):
-                        count += len(other._found(record))
-            return count
-
-        best = max([self.format, *FORMATS], key=events) if self.path.is_file() else self.format
-        return None if best == self.format else best
+    def _trial(self, format_name: str) -> Counter[str]:
+        translate = Translator(format_name, self._translate.mapping)
+        fates: Counter[str] = Counter()
+        with suppress(BadInput):
+            for _, record in islice(LogFile(self.path, translate)._placed(), _SAMPLE):
+                try:
+                    fates["understood"] += not isinstance(record, BadInput) and bool(
+                        translate(record)
+                    )
+                except BadInput as error:
+                    fates["understood" if isinstance(error, AmbiguousTime) else "rejected"] += 1
+        return fates
 
     def _open(self) -> RecordFile:
         mapping, form = self._translate.mapping, self._translate.format

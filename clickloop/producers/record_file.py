@@ -69,11 +69,12 @@ class RecordFile:
         plain = gzip.GzipFile(fileobj=stored) if stored.peek().startswith(GZIP_MAGIC) else stored
         encoding = self._mapping.encoding or json.detect_encoding(plain.peek(4))
         # Wrong bytes are kept, so that they cost only the records that need them.
-        self._decoded = text = io.TextIOWrapper(plain, encoding, "surrogateescape", newline="")
-        # Files that were joined have a byte-order mark wherever one began.
-        lines: Iterator[str] = (
-            line.lstrip(_BOM) for line in iter(lambda: text.readline(LINE_LENGTH), "")
-        )
+        with io.TextIOWrapper(plain, encoding, "surrogateescape", newline="") as text:
+            lines = iter(lambda: text.readline(LINE_LENGTH), "")
+            # Files that were joined have a byte-order mark wherever one began.
+            yield from self._laid_out(line.lstrip(_BOM) for line in lines)
+
+    def _laid_out(self, lines: Iterator[str]) -> Iterator[Numbered]:
         head = _head(lines)
         start, lines = "".join(head), chain(head, lines)
         if _ARRAY.match(start) or _INDENTED.match(start):

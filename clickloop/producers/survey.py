@@ -3,47 +3,18 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from xxhash import xxh3_64_intdigest
-
 from clickloop import clock
 from clickloop.events import DEFAULT_SLOT, Event
 from clickloop.models.attribution import attribute
 from clickloop.models.ledger import Ledger
 from clickloop.models.rulebook import Edition, Rulebook
 from clickloop.producers.log_file import Encoded, LogFile
+from clickloop.producers.user_sample import UserSample
 from clickloop.settings import Settings
 
 SAMPLE_BYTES = 24 * 1024 * 1024  # of events, as JSON, that are held to be attributed
 NAMES_KEPT = 1_000_000  # of items, and of slots
 _STEP = 10_000
-
-
-class UserSample:
-    """All the events of one user in `one_in`, which doubles whenever they outgrow the bound."""
-
-    def __init__(self, user_events: int) -> None:
-        self.one_in = 1
-        self.events: dict[str, list[Event]] = {}
-        self._bytes: Counter[str] = Counter()
-        self._total = 0
-        self._user_events = user_events
-
-    def add(self, event: Event, size: int) -> None:
-        if not self._takes(event.user):
-            return
-        own = self.events.setdefault(event.user, [])
-        if len(own) <= self._user_events:  # one more than the workers would take shows the excess
-            own.append(event)
-            self._bytes[event.user] += size
-            self._total += size
-        while self._total > SAMPLE_BYTES:
-            self.one_in *= 2
-            for user in [each for each in self.events if not self._takes(each)]:
-                del self.events[user]
-                self._total -= self._bytes.pop(user)
-
-    def _takes(self, user: str) -> bool:
-        return self.one_in == 1 or xxh3_64_intdigest(user.encode()) % self.one_in == 0
 
 
 class Credit:
@@ -54,9 +25,9 @@ class Credit:
         self.outcomes: Counter[str] = Counter()  # by type
         self.misses: dict[str, Counter[str]] = {"click": Counter(), "order": Counter()}
         rulebook = Rulebook(Edition.of(settings))
-        for events in sample.events.values():
+        for own in sample.users.values():
             ledger = Ledger()
-            changes = attribute(ledger, events, rulebook, settings.limits)
+            changes = attribute(ledger, (each.event for each in own), rulebook, settings.limits)
             self.duplicates += len(changes.duplicates)
             self.crowded += bool(changes.over_limit)
             for showing in ledger.showings:
@@ -80,7 +51,8 @@ class Survey:
         self.items: set[str] = set()
         self.described = self.untimed = 0
         self.span: tuple[int, int] | None = None
-        self.sample = UserSample(settings.limits.user_events)
+        # One event more than the workers would take of a user shows the excess.
+        self.sample = UserSample(SAMPLE_BYTES, settings.limits.user_events + 1)
         self._settings = settings
 
     def run(self) -> Iterator[None]:
@@ -92,7 +64,7 @@ class Survey:
                 # As on the topic, events without a time follow one another closely.
                 found.event.stamp("file", count, max(now, found.event.ts), now + count)
                 found.event.arrived = now
-                self.sample.add(found.event, len(found.json))
+                self.sample.add(found)
             else:
                 self.described += 1
             if count % _STEP == 0:

@@ -14,6 +14,7 @@ from clickloop.producers.cells import as_number
 _LAST_SECOND = 10**11  # the year 5138; as milliseconds, 1973
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _EXCEL_DAYS = range(36_526, 54_789)  # the years 2000 to 2049
+_LONGEST = 200
 _NO_DATE = datetime.min  # stands in for missing parts, so that a time without a date is refused
 
 _COMPACT_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
@@ -71,7 +72,7 @@ class Times:
         if self._format:
             return datetime.strptime(str(value).strip(), self._format)
         if isinstance(value, str):
-            return self._parse(value.strip())
+            return self._parse(value.strip()[:_LONGEST])
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
             return self._count(value if isinstance(value, int) else _number(value))
         raise TypeError

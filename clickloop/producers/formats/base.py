@@ -1,6 +1,8 @@
 """What a format is."""
 
+import json
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 import msgspec
@@ -27,7 +29,17 @@ class Ignored(list[Message]):
 
 
 def json_object(data: bytes) -> Record:
-    return _decode_object(data)
+    try:
+        return _decode_object(data)
+    except msgspec.DecodeError:
+        with suppress(ValueError):  # Python and pandas write NaN, which JSON does not have
+            if isinstance(record := json.loads(data, parse_constant=_none), dict):
+                return record
+        raise
+
+
+def _none(_: str) -> None:
+    return None
 
 
 class Format(NamedTuple):

@@ -6,7 +6,7 @@ from typing import Any
 from clickloop.errors import BadInput
 from clickloop.events import EventType, Message
 from clickloop.mapping import Field, Mapping, Meaning
-from clickloop.producers.cells import Record, as_id, as_list, find, fold
+from clickloop.producers.cells import Record, as_category, as_id, as_list, find, fold
 from clickloop.producers.formats.base import Format, Ignored, by_name, missing
 from clickloop.producers.times import Times
 from clickloop.state.edits import ItemEdit
@@ -62,9 +62,7 @@ class Reader:
             for each in as_list(find(item, ("fields",)))
             if isinstance(each, dict)
         }
-        found = find(fields, self._mapping.names("category", CATEGORY_FIELDS))
-        values = found if isinstance(found, list) else [found]
-        return next((str(each) for each in values if each not in (None, "")), None)
+        return as_category(find(fields, self._mapping.names("category", CATEGORY_FIELDS)))
 
     def _id(self, record: Record, field: Field, *usual: str) -> str | None:
         return as_id(find(record, self._mapping.names(field, usual)), field)

@@ -1,11 +1,13 @@
 """Snowplow's enriched events: as TSV, as JSON, or as rows of a warehouse."""
 
+import csv
 import re
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from clickloop.errors import BadInput
-from clickloop.producers.cells import Record, as_list, find, nested
+from clickloop.producers.cells import Record, as_list, by_folded, find, fold, nested
 from clickloop.producers.formats.base import json_object
 from clickloop.producers.formats.tracker import Listing, Tracker, part
 
@@ -31,8 +33,9 @@ TSV_COLUMNS = {  # those of use here, by their index
     "derived_tstamp": 124,
     "event_name": 126,
 }
-_SHREDDED = re.compile(r"(contexts|unstruct_event)_(\w+?)(_\d+)+", re.IGNORECASE)
+_SHREDDED = re.compile(r"(contexts|unstructevent)(\w+?)\d+")  # once folded; a version ends it
 
+ACTION = "snowplow_ecommerce_action"  # all of a shop's events, which differ in their `type`
 _SHOP = "com_snowplowanalytics_snowplow_ecommerce"
 PRODUCTS = Listing((f"{_SHOP}_product",), ("id",), ("data.name",), ("category",), ("position",))
 PROMOTIONS = Listing((f"{_SHOP}_promotion",), ("id",), ("slot", "data.name"), (), ("position",))
@@ -42,7 +45,11 @@ AD = Listing(entries=(), item=("bannerId",), slot=("zoneId",))
 def _parse(line: bytes) -> Record:
     if line.lstrip().startswith(b"{"):
         return json_object(line)
-    cells = line.decode(errors="surrogateescape").split("\t")
+    text = line.decode(errors="surrogateescape")
+    cells = text.split("\t")  # Snowplow quotes nothing, but a tool that saved it again has
+    if '\t"{""' in text:
+        with suppress(csv.Error):
+            cells = next(csv.reader([text], delimiter="\t"))
     if len(cells) < TSV_WIDTH:
         raise BadInput(f"the record is neither JSON nor enriched TSV of {TSV_WIDTH} columns")
     return {name: cells[index] for name, index in TSV_COLUMNS.items()}
@@ -58,16 +65,16 @@ def _tidy(record: Record) -> Record:
         added["data"] = [event[0].get("data")]
     for context in _described(record, "contexts") + _described(record, "derived_contexts"):
         schema = "_".join(str(context.get("schema")).removeprefix("iglu:").split("/")[:2])
-        added.setdefault(re.sub(r"\W", "_", schema), []).append(context.get("data"))
-    if find(record, ("event_name",)) in (None, "snowplow_ecommerce_action"):
-        added["action"] = find(added, ("data.type",))
+        added.setdefault(fold(schema), []).append(context.get("data"))
+    if fold(str(find(record, ("event_name",)) or ACTION)) == fold(ACTION):
+        added["event_name"] = find(added, ("data.type",)) or find(record, ("event_name",))
     return record | added
 
 
 @lru_cache(maxsize=1_000)
 def _shredded(columns: tuple[str, ...]) -> list[tuple[str, str, bool]]:
-    matches = filter(None, map(_SHREDDED.fullmatch, columns))
-    return [(each[0], each[2].lower(), each[1].lower() != "contexts") for each in matches]
+    matches = {column: _SHREDDED.fullmatch(name) for name, column in by_folded(columns).items()}
+    return [(column, each[2], each[1] != "contexts") for column, each in matches.items() if each]
 
 
 def _described(record: Record, column: str) -> list[Record]:
@@ -88,7 +95,7 @@ FORMAT = Tracker(
         "ad_click": ("click", AD),
     },
     details=part("data"),
-    name=("action", "se_action", "event_name", "event"),
+    name=("se_action", "event_name", "event"),
     user=("domain_userid", "com_snowplowanalytics_snowplow_client_session.userId", "user_id"),
     ts=("derived_tstamp", "collector_tstamp"),
     id=("event_id",),

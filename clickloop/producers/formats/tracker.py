@@ -6,7 +6,16 @@ from typing import Any, NamedTuple
 
 from clickloop.events import EventType, ListedItem, Message
 from clickloop.mapping import Field, Mapping
-from clickloop.producers.cells import Record, as_id, as_list, as_number, as_position, find, fold
+from clickloop.producers.cells import (
+    Record,
+    as_category,
+    as_id,
+    as_list,
+    as_number,
+    as_position,
+    find,
+    fold,
+)
 from clickloop.producers.formats.base import Format, Ignored, by_name, json_object, missing
 from clickloop.producers.times import Times
 
@@ -119,7 +128,7 @@ class Reader:
                 entries.append(
                     _Entry(
                         item,
-                        self._id("category", listing.category, entry, *around),
+                        as_category(self._find("category", listing.category, entry, *around)),
                         as_position(self._find("position", listing.position, *own)),
                         self._mapping.slot_of(named, kind == "impression"),
                         self._id("decision", self._tracker.decision, entry, *around),
