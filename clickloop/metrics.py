@@ -60,7 +60,7 @@ REQUEST_SECONDS = Histogram(
     "clickloop_request_seconds", "Time to answer", ["route", "status"], buckets=_SECONDS
 )
 RECEIVED = Counter(
-    "clickloop_received_events", "Events posted, by fate: accepted or rejected", ["fate"]
+    "clickloop_received_events", "Events posted, by fate: accepted, rejected or ignored", ["fate"]
 )
 DECISIONS = Counter(
     "clickloop_decisions",

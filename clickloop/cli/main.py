@@ -1,6 +1,7 @@
 """The `clickloop` command. Commands import what is heavy only when they run."""
 
 import sys
+from io import TextIOWrapper
 
 import typer
 
@@ -47,6 +48,8 @@ app.add_typer(items.app, name="items")
 
 
 def main() -> None:
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names come in any script
     try:
         sys.exit(app(sys.argv[1:] or ["--help"], prog_name="clickloop", standalone_mode=False))
     except ClickloopError as error:

@@ -27,7 +27,7 @@ from clickloop.workers.loop import Loop
 logger = logging.getLogger(__name__)
 
 PORTS = {"api": 8080, "bandit": 8081, "deers": 8082, "trainer": 8083, "ingest": 8084}
-DRAIN_SECONDS = 8
+DRAIN_SECONDS = 7
 _Made = TypeVar("_Made")
 
 

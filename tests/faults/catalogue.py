@@ -158,15 +158,14 @@ REDIS_FAULTS = {
     "lost reply": redis_reply_is_lost,
     "redis hangs": redis_hangs,
     "redis full": redis_is_full,
-}
-# These are slow, or make every later check slower, so a long run has fewer of them.
-HEAVY_FAULTS = {
     "redis emptied": redis_is_emptied,
+}
+KAFKA_FAULTS = {
     "one broker killed": one_broker_is_killed,
     "kafka restarted": kafka_restarts,
     "partitions added": partitions_are_added,
 }
-FAULTS = PROCESS_FAULTS | REDIS_FAULTS | HEAVY_FAULTS
+FAULTS = PROCESS_FAULTS | REDIS_FAULTS | KAFKA_FAULTS
 
 
 def _pump_until(rig, condition):

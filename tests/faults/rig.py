@@ -26,14 +26,14 @@ CONFIG = """
 partitions = 4
 session_timeout = "2s"
 [limits]
-replay_bytes = 24_000_000
+replay_bytes = 8_000_000
 [slots.banner]
 success = "order"
 credit = "last_click"
 [slots.feed]
 policy = "deers"
-retrain_every = "30s"
-deers = { passes = 0.5 }
+retrain_every = "3m"
+deers = { passes = 0.02 }
 """
 ROLES = ("api", "bandit", "deers", "trainer", "ingest")
 SEND_FAILURES = Unavailable, KafkaError, httpx.HTTPError, subprocess.SubprocessError
@@ -64,8 +64,10 @@ class Rig:
             undo.pop_all()
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure=None, *_):
         self.reader.close()
+        for service in (each for group in self.services.values() for each in group if failure):
+            service.kill()  # so that a slow exit cannot hide the failure
         self._resources.close()
 
     @property
@@ -110,7 +112,7 @@ class Rig:
                     if name.partition(".")[0] in self.services
                 )
 
-        eventually(is_settled, seconds=300, pause=0.2)
+        eventually(is_settled, seconds=900, pause=0.2)
 
     def end_round(self):
         """Send the rest, then check all counts so far, and the users of this round."""

@@ -11,12 +11,11 @@ import pytest
 
 from tests.faults.catalogue import (
     FAULTS,
-    HEAVY_FAULTS,
-    PROCESS_FAULTS,
     REDIS_FAULTS,
     freeze_past_the_session,
 )
 from tests.faults.rig import Rig
+from tests.faults.saboteur import STEPS
 from tests.faults.senders import SENDERS
 from tests.faults.stores import ClusteredRedis, SingleRedis
 
@@ -24,21 +23,31 @@ LONG = os.environ.get("CLICKLOOP_FAULTS") == "long"
 SEED = int(os.environ.get("CLICKLOOP_FAULT_SEED", "1"))
 FAULTS_A_ROUND = 7
 EVENTS_A_FAULT = 5_000 if LONG else 1_000
+# The others, which are slow, come twice each.
+TIMES_IN_A_LONG_RUN = (
+    dict.fromkeys(["kill bandit", "kill deers", "older snapshot", "lost reply"], 24)
+    | dict.fromkeys(["kill ingest", "redis full", "failover"], 14)
+    | dict.fromkeys(["older snapshot while quiet", "workers join or leave"], 8)
+    | dict.fromkeys([f"kill once {step}" for step in STEPS], 6)
+    | dict.fromkeys(["freeze past the session", "redis hangs", "kill api", "kill trainer"], 3)
+)
 
 
 def plan(kind, rng):
-    """Rounds of faults. Emptying Redis has a round to itself, as it would mend anything."""
+    """Rounds of faults. Emptying Redis has a round to itself, as it would mend anything, and an
+    early one, as a rebuild takes longer with every event.
+    """
     if LONG:
-        names = [*PROCESS_FAULTS, *REDIS_FAULTS] * 11 + [*HEAVY_FAULTS] * 2
+        names = [name for name in FAULTS for _ in range(TIMES_IN_A_LONG_RUN.get(name, 2))]
     elif kind is SingleRedis:
         names = [*FAULTS]
     else:
-        names = [*REDIS_FAULTS, "redis emptied", "kill once sent", "freeze past the session"]
+        names = [*REDIS_FAULTS, "kill once sent", "freeze past the session"]
     rng.shuffle(names)
     light = [name for name in names if name != "redis emptied"]
     rounds = [light[n : n + FAULTS_A_ROUND] for n in range(0, len(light), FAULTS_A_ROUND)]
     for _ in range(len(names) - len(light)):
-        rounds.insert(rng.randint(1, len(rounds)), ["redis emptied"])
+        rounds.insert(rng.randint(1, 1 + len(rounds) // 4), ["redis emptied"])
     return rounds
 
 
