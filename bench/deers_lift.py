@@ -27,6 +27,7 @@ from clickloop.settings import Settings, Slot
 ABLATIONS: dict[str, dict[str, Any]] = {
     "DEERS": {},
     "no skipped list": {"use_skips": False},
+    "no traits": {"use_traits": False},
     "no pairwise term": {"pairwise_weight": 0.0},
     "squared pairwise term": {"pairwise": "squared"},
     "no GRU": {"use_gru": False},

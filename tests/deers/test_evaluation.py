@@ -3,10 +3,12 @@
 import json
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pytest
+from typer import Typer
+from typer.testing import CliRunner
 
 from clickloop.cli.evaluate import evaluate
 from clickloop.errors import BadInput
@@ -16,6 +18,13 @@ from clickloop.models.history import Feedback, Showing
 
 if TYPE_CHECKING:
     from tests.deers.conftest import Log
+
+
+def evaluated(file: Path, *options: str) -> Any:
+    app = Typer()
+    app.command()(evaluate)
+    result = CliRunner().invoke(app, [str(file), "--json", *options], catch_exceptions=False)
+    return json.loads(result.stdout)
 
 
 def test_the_measures_on_a_worked_example() -> None:
@@ -53,7 +62,7 @@ def test_neither_training_nor_a_case_knows_what_came_later() -> None:
 
 
 def test_deers_leads_where_tastes_differ_and_impressions_come_singly(
-    log: "Log", tmp_path: Path, capsys: pytest.CaptureFixture[str]
+    log: "Log", tmp_path: Path
 ) -> None:
     lines = []
     for user, trail in enumerate(log.trails):
@@ -66,8 +75,7 @@ def test_deers_leads_where_tastes_differ_and_impressions_come_singly(
             lines += [{"type": "click", **event}] * len(showing.feedback)
     file = tmp_path / "events.jsonl"
     file.write_text("\n".join([*map(json.dumps, lines), "not json"]))
-    evaluate(file, as_json=True)
-    answer = json.loads(capsys.readouterr().out)
+    answer = evaluated(file)
     rankers = answer["rankers"]
     assert answer["rejected"] == 1
     assert rankers["deers"]["map"] > rankers["popularity"]["map"] + 0.1
@@ -81,14 +89,12 @@ def test_deers_leads_where_tastes_differ_and_impressions_come_singly(
 def test_a_log_that_cannot_be_evaluated_says_why(tmp_path: Path, text: str, cause: str) -> None:
     (tmp_path / "log").write_text(text)
     with pytest.raises(BadInput, match=cause):
-        evaluate(tmp_path / "log")
+        evaluated(tmp_path / "log")
 
 
-def test_on_ranklens_deers_beats_popularity_and_keeps_up_with_item_knn(
-    datasets: Path, capsys: pytest.CaptureFixture[str]
-) -> None:
-    evaluate(datasets / "ranklens" / "events.jsonl.gz", "metarank", as_json=True)
-    rankers = json.loads(capsys.readouterr().out)["rankers"]
+def test_on_ranklens_deers_beats_popularity_and_item_knn(datasets: Path) -> None:
+    answer = evaluated(datasets / "ranklens" / "events.jsonl.gz", "--format", "metarank")
+    rankers = answer["rankers"]
     assert rankers["popularity"]["map"] > rankers["random"]["map"] + 0.2
     assert rankers["deers"]["map"] > rankers["popularity"]["map"] + 0.003
-    assert rankers["deers"]["map"] > rankers["item_knn"]["map"] - 0.003
+    assert rankers["deers"]["map"] > rankers["item_knn"]["map"] + 0.002

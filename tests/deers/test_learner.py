@@ -120,6 +120,7 @@ def test_q_is_the_discounted_return(network: Any) -> None:
     [
         {"use_skips": False},
         {"use_gru": False},
+        {"use_traits": False},
         {"separate_layers": False},
         {"pairwise": "squared"},
         {"pairwise_weight": 0.0},

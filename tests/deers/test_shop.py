@@ -2,7 +2,7 @@
 
 import pytest
 
-from bench.deers_shop import Deers, learning_curve
+from bench.deers_shop import Deers, Thompson, learning_curve
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.producers.shop import Reaction, Shop
 
@@ -43,3 +43,9 @@ def test_deers_earns_more_than_random_choice_and_than_its_short_sighted_self() -
     far_sighted = reward(Hyperparameters())
     assert far_sighted > 1.5 * Shop(7).random_baseline(2_000).reward
     assert far_sighted > 1.5 * reward(Hyperparameters(discount=0))
+
+
+def test_at_a_one_percent_click_rate_deers_earns_more_than_thompson_sampling() -> None:
+    ours, theirs = (Shop(11, click_rate=0.01) for _ in range(2))
+    deers = learning_curve(ours, Deers(ours, 11, Hyperparameters()), [10_000])
+    assert next(deers) > next(learning_curve(theirs, Thompson(theirs, 11), [10_000]))

@@ -11,6 +11,7 @@ from clickloop.models.deers.arrays import Ints
 from clickloop.models.deers.network import Items, Network
 from clickloop.models.deers.replay import Replay
 from clickloop.models.deers.steps import GOES_ON, NO_COMPETITOR, OPEN, SKIP
+from clickloop.models.deers.traits import fold_of
 
 POOL_SIZE = 16
 VALUED_SHARE = 1 / 3  # of a batch: a value varies far less than a click, and costs more to find
@@ -20,6 +21,7 @@ class Batch(NamedTuple):
     """B lists holding I impressions."""
 
     history: Items  # [B, 2, N]
+    fold: Tensor  # [B] of the traits
     owner: Tensor  # [I] the list of each impression
     items: Items  # [I, 2] the item shown and its competitor
     rates: Tensor  # [I, 2, RATES]
@@ -71,6 +73,7 @@ class Batches:
             next_value[self._tensor(goes_on)] = q.amax(1)
         return Batch(
             history=self._items(all_steps.state[steps], dropout),
+            fold=self._fold(steps),
             owner=self._tensor(owner),
             items=self._items(all_steps.item[pair], dropout),
             rates=self._tensor(replay.rates.when_shown[pair]),
@@ -86,7 +89,7 @@ class Batches:
     def q_values(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
         """Q at these steps, [B, 1 + K]: of the item that led each, and of the K in `pool`."""
         replay = self._replay
-        states = network.encode_states(self._items(replay.steps.state[steps]))
+        states = network.encode_states(self._items(replay.steps.state[steps]), self._fold(steps))
         top = replay.steps.item[replay.first[steps]][:, None]
         candidates = (
             network.encode_candidates(self._items(items), self._tensor(replay.rates.of_item[items]))
@@ -102,6 +105,9 @@ class Batches:
         return Items(
             *map(self._tensor, (numbers, category, item_rows, self._category_rows[numbers]))
         )
+
+    def _fold(self, steps: Ints) -> Tensor:
+        return self._tensor(fold_of(self._replay.user[steps]))
 
     def _tensor(self, array: NDArray[np.generic]) -> Tensor:
         return torch.from_numpy(array).to(self._device)

@@ -26,6 +26,7 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     network: Literal["factored", "plain"] = "factored"  # "plain": embeddings in, one Q out
     use_skips: bool = True  # False: the state is the clicked sequence alone
     use_gru: bool = True  # False: a sequence is the mean of its embeddings
+    use_traits: bool = True  # False: no factorisation of who liked what
     separate_layers: bool = True  # False: both sequences enter one first layer
 
     # Training.

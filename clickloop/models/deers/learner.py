@@ -27,6 +27,8 @@ LEAST_NEWS = 32  # impressions
 LEAST_NEWS_SHARE = 0.001  # of the buffer: a round costs time in proportion to its size
 FRESH_SHARE = 0.2  # of each batch, so that a large buffer does not drown what has just changed
 SMALLEST_BATCH = 32
+LEAST_CLICKS = 6  # in a batch, on average
+MOST_GROWTH = 16  # of a batch, to hold that many
 UPDATES_PER_PASS = 64  # a small buffer is cut into smaller batches, to get this many
 PROBE_STEPS, PROBE_ITEMS = 256, 32
 SHAPE = (
@@ -38,6 +40,7 @@ SHAPE = (
     "network",
     "use_skips",
     "use_gru",
+    "use_traits",
     "separate_layers",
 )
 
@@ -165,24 +168,27 @@ class Learner:
         categories = assign_rows(
             header.category_rows, h.embedded_categories, header.categories, by_category[1:]
         )
+        item_rows = rows_by_number(header.item_rows, header.items)
+        category_rows = rows_by_number(header.category_rows, header.categories)
+        traits = replay.traits(self._rng) if h.use_traits else None
         for network in (self._online, self._target):
+            if traits:
+                network.traits.fill(traits, item_rows, category_rows, replay.category_of)
             network.items.weight.data[items] = 0
             network.categories.weight.data[categories] = 0
             network.expect_lists_of(float(replay.steps.size.mean()))
             if not header.updates:
                 network.expect_rates(torch.from_numpy(rates.overall))
-        return Batches(
-            replay,
-            rows_by_number(header.item_rows, header.items),
-            rows_by_number(header.category_rows, header.categories),
-            self._rng,
-            self._device,
-        )
+        return Batches(replay, item_rows, category_rows, self._rng, self._device)
 
     def _batch_size(self, steps: Steps) -> int:
         """In lists. Those of many items teach more each, though not in proportion."""
         size = max(SMALLEST_BATCH, len(steps.item) / UPDATES_PER_PASS)
-        return math.ceil(min(size, self._hyperparameters.batch_size) / math.sqrt(steps.size.mean()))
+        size = min(size, self._hyperparameters.batch_size)
+        # Adam takes a full step on any batch, and one with hardly a click points nowhere.
+        with_clicks = LEAST_CLICKS / float(np.mean(steps.feedback != SKIP))
+        size = min(max(size, with_clicks), MOST_GROWTH * size)
+        return math.ceil(size / math.sqrt(steps.size.mean()))
 
     def _sample(self, steps: Steps, fresh: Ints, size: int) -> Ints:
         recent = self._rng.choice(fresh, size=round(size * FRESH_SHARE) if len(fresh) else 0)

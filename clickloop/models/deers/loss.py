@@ -13,7 +13,7 @@ from clickloop.models.deers.steps import GOES_ON, OPEN, ORDER, SKIP
 
 def loss_of(network: Network, batch: Batch) -> Tensor:
     h = network.hyperparameters
-    states = network.encode_states(batch.history).take(batch.owner)
+    states = network.encode_states(batch.history, batch.fold).take(batch.owner)
     outputs = network(states, network.encode_candidates(batch.items, batch.rates))
     # Feedback says which item pays more now, not later. So where Q is factored, the pairwise term
     # moves only its immediate part; otherwise it would teach that bait keeps customers.

@@ -1,6 +1,7 @@
 """The Q network, in three parts so that neither a state nor an item is encoded twice.
 
-B is states, K candidates per state, N the history length, E the embedding size, H the hidden size.
+B is states, K candidates per state, N the history length, E the embedding size, H the hidden size,
+T the number of traits.
 """
 
 from typing import NamedTuple
@@ -17,15 +18,17 @@ from clickloop.models.deers.rates import (
     STAYS_AFTER_CLICK,
     STAYS_AFTER_SKIP,
 )
+from clickloop.models.deers.traits import TraitTables, within
 
 # The factored network's outputs are log odds: the four rates, then the next state's value as a
 # share of the highest possible.
 VALUE_AFTER_CLICK, VALUE_AFTER_SKIP = RATES, RATES + 1
 OUTPUTS = RATES + 2
 RECENCIES = (1.0, 0.7, 0.0)  # a match in a history is weighed evenly, by recency, and last only
-MATCHES = 2 * len(RECENCIES) + 1
+MATCHES = 2 * len(RECENCIES) + 2
 ITEM_GAIN = 0.25  # an item's own embedding rests on few impressions: this slows it down
 MATCH_GAIN = 4.0  # a repeat is rare but telling: this speeds up learning what it tells
+TRAIT_GAIN = 0.4  # brings a product of traits to the scale of the other matches
 
 
 class Items(NamedTuple):
@@ -41,6 +44,7 @@ class States(NamedTuple):
     identity: Tensor  # [B, 2, N]
     category: Tensor  # [B, 2, N]
     taste: Tensor  # [B, 2, E] each sequence's mean embedding
+    traits: Tensor  # [B, 2, T] the sum of each sequence's
     first_layer: Tensor  # [B, 2H] the state's part of it
     baseline: Tensor  # [B, OUTPUTS] from the state-only head
 
@@ -54,6 +58,7 @@ class Candidates(NamedTuple):
     identity: Tensor
     category: Tensor
     embedding: Tensor  # [..., E]
+    traits: Tensor  # [..., T]
     first_layer: Tensor  # [..., 2H] the item's part of it
     baseline: Tensor  # [..., OUTPUTS] from its counted rates
 
@@ -80,6 +85,7 @@ class Network(nn.Module):
 
         self.items = nn.Embedding(h.embedded_items + 1, embedding, padding_idx=0)
         self.categories = nn.Embedding(h.embedded_categories + 1, embedding, padding_idx=0)
+        self.traits = TraitTables(h.embedded_items, h.embedded_categories)
         self.grus = TwinGru(embedding) if h.use_gru else None
         self.from_state = nn.Linear(2 * embedding, 2 * hidden)
         self.from_item = nn.Linear(embedding + RATES, 2 * hidden, bias=False)
@@ -117,10 +123,14 @@ class Network(nn.Module):
         item_say[after_skip] = 0
         state_say = torch.diag(item_say)
         state_say[after_skip, after_skip] = state_say[after_skip, after_click] = 1
+        # Only its own count ties an item to what follows a skip. Where nearly all are skips, any
+        # noise there outweighs the clicks, and the maximum in the target feeds on it.
+        rates_say = item_say.repeat(RATES, 1)
+        rates_say[STAYS_AFTER_SKIP, STAYS_AFTER_SKIP] = say[STAYS_AFTER_SKIP]
         for name, value in {
             "list_size": torch.tensor([size]),
             "item_say": item_say,
-            "rates_say": say,
+            "rates_say": rates_say,
             "state_say": state_say,
         }.items():
             self.register_buffer(name, value.to(self.prior.device))
@@ -151,8 +161,11 @@ class Network(nn.Module):
         self.prior[STAYS_AFTER_CLICK].lerp_(rates[STAYS_AFTER_SKIP], 1 - 1 / float(self.list_size))
         self.prior[RATES] = torch.logit(value / self.highest_q, eps=1e-6)
 
-    def encode_states(self, history: Items) -> States:
-        """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left."""
+    def encode_states(self, history: Items, fold: Tensor | None = None) -> States:
+        """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left.
+
+        In training, `fold` is [B]: the fold of traits that was fitted without each user.
+        """
         if not self.hyperparameters.use_skips:
             keep = torch.tensor([[1], [0]], device=history.identity.device)
             history = Items(*(field * keep for field in history))
@@ -167,7 +180,8 @@ class Network(nn.Module):
         category = history.category.masked_fill(history.category == 0, -1)
         prior = torch.cat([self.prior, self.prior[RATES:]])
         baseline = prior + self.state_head(summary) @ self.state_say
-        return States(history.identity, category, taste, first_layer, baseline)
+        traits = within(self.traits(history.item_row, history.category_row).sum(2), fold)
+        return States(history.identity, category, taste, traits, first_layer, baseline)
 
     def encode_candidates(self, items: Items, rates: Tensor) -> Candidates:
         """`items` is [B or 1, K] and `rates` [B or 1, K, RATES]."""
@@ -175,7 +189,8 @@ class Network(nn.Module):
         embedding = self._embed(items)
         first_layer = self.from_item(torch.cat([embedding, rates], dim=-1))
         baseline = rates @ (self.trust_in_rates * self.rates_say)
-        return Candidates(items.identity, items.category, embedding, first_layer, baseline)
+        traits = self.traits(items.item_row, items.category_row)
+        return Candidates(items.identity, items.category, embedding, traits, first_layer, baseline)
 
     def forward(self, states: States, candidates: Candidates) -> Tensor:
         """The outputs for every pair, [B, K, OUTPUTS]; `q` turns them into Q values."""
@@ -242,6 +257,8 @@ class Network(nn.Module):
             return (same.float() @ self.recency).log1p_()
 
         likeness = candidates.embedding @ states.taste.mT  # [B, K, 2]
+        kinship = TRAIT_GAIN * candidates.traits @ states.traits.mT  # [B, K, 2]
         same_item = weighed(states.identity, candidates.identity)
         same_category = weighed(states.category, candidates.category)
-        return torch.cat([same_item, same_category, likeness[..., None]], dim=-1).flatten(2)
+        alike = torch.stack([likeness, kinship], dim=-1)
+        return torch.cat([same_item, same_category, alike], dim=-1).flatten(2)

@@ -11,6 +11,7 @@ from clickloop.models.deers.steps import GOES_ON, OPEN, ORDER, SKIP, Steps
 CLICKS, ORDERS, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP = range(RATES := 4)
 
 WEAKEST_PRIOR, STRONGEST_PRIOR = 2.0, 10_000.0  # in trials
+MOST_PRIOR_CLICKS = 2.0  # a firmer prior would end the search for better items
 BLAME_ROUNDS = 10
 
 
@@ -120,6 +121,8 @@ def _prior_strength(counts: Floats, prior: Floats) -> Floats:
     weight = (trials > 1) / (trials + 10)
     correlation = (weight * excess).sum(0) / ((weight * variance * (trials - 1)).sum(0) + 1)
     strength = 1 / np.maximum(correlation, 1 / STRONGEST_PRIOR) - 1
+    # The best items are shown until they wear out, so click rates look more alike than they are.
+    strength[CLICKS] = min(strength[CLICKS], MOST_PRIOR_CLICKS / prior[..., CLICKS].mean())
     return np.asarray(np.maximum(strength, WEAKEST_PRIOR), dtype=np.float32)
 
 

@@ -5,15 +5,17 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from clickloop.models.deers.arrays import Flags, Ints
-from clickloop.models.deers.rates import count_rates, trials_and_successes
+from clickloop.models.deers.rates import CLICKS, count_rates, trials_and_successes
 from clickloop.models.deers.steps import (
     ENDS,
     GOES_ON,
+    SKIP,
     Numbering,
     Steps,
     competitors,
     steps_of,
 )
+from clickloop.models.deers.traits import Traits, factorise
 from clickloop.models.trail import Trail
 
 NO_CATEGORY = 0
@@ -97,6 +99,7 @@ class Replay:
         self.category_names = list(category_numbers)
         self.shown = np.bincount(steps.item, minlength=len(self.category_of))
         self.first = np.cumsum(steps.size) - steps.size  # [S] each step's first impression
+        self.user = np.cumsum(steps.is_first) - 1  # [S]
 
         is_last = steps.sequel != GOES_ON
         visit = np.repeat(np.cumsum(is_last) - is_last, steps.size)
@@ -106,6 +109,11 @@ class Replay:
         # Lists of one time still take turns, or a log dated by the day would count nothing in it.
         turn = np.repeat(np.argsort(np.argsort(steps.ts, kind="stable")), steps.size)
         self.rates = count_rates(steps.item, self.category_of, turn, *trials_and_successes(steps))
+
+    def traits(self, rng: np.random.Generator) -> Traits:
+        steps, log_odds = self.steps, (self.rates.overall + self.rates.of_item)[:, CLICKS]
+        user, clicked = np.repeat(self.user, steps.size), steps.feedback != SKIP
+        return factorise(user, steps.item, clicked, log_odds, self.category_of, rng)
 
     def impressions_of(self, steps: Ints) -> tuple[Ints, Ints]:
         """The impressions of these steps, and for each the index into `steps` of its own."""

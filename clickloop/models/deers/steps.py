@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from clickloop.models.deers.arrays import Ints, starts_of_runs
+from clickloop.models.deers.arrays import Flags, Ints, starts_of_runs
 from clickloop.models.history import Entry, Showing
 from clickloop.models.trail import Trail
 
@@ -36,6 +36,7 @@ class Steps(NamedTuple):
     size: Ints  # [S] impressions
     sequel: Ints  # [S] GOES_ON, ENDS or OPEN
     fingerprint: Ints  # [S] changes with the step's items and feedback
+    is_first: Flags  # [S] of its user's steps
     item: Ints  # [I]
     feedback: Ints  # [I] SKIP, CLICK or ORDER
 
@@ -90,6 +91,7 @@ def steps_of(trail: Trail, visit_gap: int, length: int, numbers: Numbering) -> S
         size=size,
         sequel=np.array(sequel, dtype=np.int8),
         fingerprint=fingerprints,
+        is_first=np.arange(len(ts)) == 0,
         item=np.array(items, dtype=np.int32),
         feedback=np.array(feedback, dtype=np.int8),
     )
