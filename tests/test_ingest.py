@@ -118,7 +118,7 @@ def test_rejects_are_listed_and_count_once_after_the_mapping_is_mended(
     clickloop(*mended, **servers)
     settle(site)
     assert site.counts("feed") == {"sale": (0, 3)}
-    assert "Sent 0 records again" in clickloop(*mended, **servers).stdout
+    assert "1 rejected records" in clickloop("rejects", **servers).stdout
 
 
 def test_a_topic_that_is_not_there_is_named(servers, tmp_path):

@@ -7,7 +7,7 @@ import pytest
 from clickloop.errors import BadInput
 from clickloop.mapping import Mapping
 from clickloop.producers.item_file import read_items
-from clickloop.state.edits import ItemEdit
+from clickloop.state.edits import ItemEdit, edit_items
 from tests.support.events import impression
 from tests.support.processes import clickloop, refusal
 
@@ -61,3 +61,19 @@ def test_items_are_loaded_listed_retired_and_restored(open_site, embedded, tmp_p
         {"item": "seen", "active": False},
     ]
     assert "never loaded" in refusal("items", "restore", "misspelt", **embedded)
+
+
+def test_restoring_an_item_everywhere_adds_it_to_no_other_slot(open_site, embedded):
+    deployment = open_site(workers=(), **embedded).deployment
+    edit_items(deployment, "feed", [ItemEdit("sku")])
+    for command, in_feed in ("retire", False), ("restore", True):
+        clickloop("items", command, "sku", **embedded)
+        deployment.control.refresh()
+        assert deployment.control.catalogue.active("feed") == {"sku": in_feed}
+    assert deployment.control.catalogue.active("other") == {}
+
+
+def test_a_misspelt_column_is_refused(tmp_path):
+    (tmp_path / "items").write_text("item,Department\na,hats")
+    with pytest.raises(BadInput, match="Dep'"):
+        read_items(tmp_path / "items", Mapping(columns={"category": "Dep"}))

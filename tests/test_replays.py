@@ -11,6 +11,7 @@ from clickloop.producers import replay
 from clickloop.producers.formats import Translator
 from clickloop.producers.log_file import LogFile
 from clickloop.producers.replay import LogSink, Replay
+from clickloop.state.control import Recount, Reset
 
 USERS = 100
 COUNTED = {"a": (0, USERS)}
@@ -62,28 +63,35 @@ def test_a_failed_send_that_landed_only_in_part_loses_nothing(site, path):
     site.settle()
     finish(site, path)
     assert site.counts("feed") == COUNTED
+    site.deployment.control.append([Recount("feed")])
+    site.settle()
+    assert site.counts("feed") == COUNTED
 
 
-def test_a_year_later_the_same_file_counts_again_only_if_told_to(
-    open_site, embedded, path, pass_time
-):
+def test_a_year_later_the_same_file_still_counts_once(open_site, embedded, path, pass_time):
     site = open_site(**embedded)
     finish(site, path)
     pass_time(365 * DAY)
     assert finish(site, path.rename(path.with_name("renamed"))) == (0, 100)
-    assert finish(site, path.with_name("renamed"), again=True) == (100, 0)
-    assert site.counts("feed") == {"a": (0, 2 * USERS)}
+    assert site.counts("feed") == COUNTED
 
 
-def test_other_settings_are_refused_once_repeats_would_go_unnoticed(
-    open_site, embedded, path, pass_time
-):
+def test_after_a_reset_the_file_counts_again_and_that_replay_resumes_too(site, path):
+    finish(site, path)
+    site.deployment.control.append([Reset("feed")])
+    site.settle()
+    next(begin(site, path, again=True).run())
+    site.settle()
+    assert finish(site, path, again=True) == (70, 30)
+    assert site.counts("feed") == COUNTED
+
+
+def test_another_mapping_for_the_same_file_needs_again(open_site, embedded, path):
     site = open_site(**embedded)
     finish(site, path)
-    assert finish(site, path, slot="soon") == (100, 0)
-    pass_time(2 * HOUR)
     with pytest.raises(BadInput, match="--again"):
-        finish(site, path, slot="later")
+        finish(site, path, slot="other")
+    assert finish(site, path, slot="other", again=True) == (100, 0)
 
 
 def test_a_replay_waits_for_the_workers_rather_than_outrun_retention(

@@ -61,7 +61,7 @@ def list_items(
     for item in sorted(item for index, item in enumerate(view.items) if view.present[index]):
         index, category = view.index[item], view.categories.get(item)
         if as_json:
-            edit = ItemEdit(item, category, index in active, values.get(item))
+            edit = ItemEdit(item, category, not view.retired[index], values.get(item))
             print(msgspec.json.encode(edit).decode())
         else:
             state = "active" if index in active else "retired" if view.retired[index] else "lapsed"
@@ -98,10 +98,12 @@ def _set_active(
     except msgspec.ValidationError as error:
         raise BadInput(str(error)) from None
     with existing_deployment(config, data) as deployment:
-        listed = deployment.control.catalogue.active(slot)
-        if active and (unknown := [item for item in items if item not in listed]):
+        catalogue = deployment.control.catalogue
+        slots = [slot] if slot != EVERY_SLOT else [slot, *catalogue.slots()]
+        known = {item for each in slots for item in catalogue.active(each)}
+        if active and (unknown := [item for item in items if item not in known]):
             raise BadInput(f"{unknown[0]!r} was never loaded or retired in {_where(slot)}")
-        edit_items(deployment, slot, edits)
+        edit_items(deployment, slot, edits, add=False)
 
 
 def _where(slot: str) -> str:

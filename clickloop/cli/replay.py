@@ -1,5 +1,6 @@
 """`clickloop replay`."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
@@ -27,8 +28,19 @@ def replay(
         bool, typer.Option("--dry-run", help="Report what the file holds; publish nothing.")
     ] = False,
     again: Annotated[
-        bool, typer.Option("--again", help="Count the file although it was replayed before.")
+        bool,
+        typer.Option(
+            "--again", help="Count the file again, after a reset or with another mapping."
+        ),
     ] = False,
+    rejects: Annotated[
+        typer.FileTextWrite | None,
+        typer.Option(
+            metavar="FILE",
+            encoding="utf-8",
+            help="List each rejected record's place and reason there.",
+        ),
+    ] = None,
     url: Annotated[str | None, typer.Option(help="Publish through the API there.")] = None,
     data: Data = None,
     config: Config = None,
@@ -43,6 +55,10 @@ def replay(
     if not file.exists():
         raise BadInput(f"there is no file {file}")
     require_format(log_file)
+    if rejects:
+        log_file.on_reject = lambda n, reason: print(
+            json.dumps({log_file.unit: n, "reason": reason}), file=rejects
+        )
     if dry_run:
         _survey(log_file, settings)
     else:
@@ -69,7 +85,7 @@ def _publish(file: "LogFile", settings: Settings, url: str | None, again: bool) 
         finally:
             print_receipt(file, publishing.accepted, publishing.described, f"to {where}")
     if publishing.skipped:
-        print(f"{publishing.skipped:,} more were counted by an earlier replay, and were left out.")
+        print(f"{publishing.skipped:,} more were left out, as an earlier replay had passed them.")
     require_events(file)
     if cause := on_reading(file):
         print(cause)

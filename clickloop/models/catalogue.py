@@ -1,6 +1,7 @@
 """What the operator has said about items. The latest word on each field stands."""
 
 from collections import defaultdict
+from itertools import chain
 from typing import TypeVar
 
 EVERY_SLOT = ""
@@ -11,18 +12,20 @@ class Catalogue:
     def __init__(self) -> None:
         self.version = 0  # counts the edits
         self._last_edits: dict[str, int] = {}
+        self._listed: defaultdict[str, dict[str, None]] = defaultdict(dict)  # in order, by slot
         # By slot, then by item: the version of the edit, and the value.
         self._active: defaultdict[str, dict[str, tuple[int, bool]]] = defaultdict(dict)
         self._categories: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
         self._values: defaultdict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
 
-    def add(self, slot: str, item: str, active: bool | None) -> None:
-        """List the item. With None, a new item is active and a retired one stays retired."""
+    def add(self, slot: str, item: str) -> None:
+        """Put the item up to be served. A retired one stays retired."""
         self._edited(slot)
-        if active is None:
-            self._active[slot].setdefault(item, (0, True))
-        else:
-            self._active[slot][item] = (self.version, active)
+        self._listed[slot][item] = None
+
+    def set_active(self, slot: str, item: str, active: bool) -> None:
+        self._edited(slot)
+        self._active[slot][item] = (self.version, active)
 
     def categorise(self, slot: str, item: str, category: str) -> None:
         self._edited(slot)
@@ -40,12 +43,14 @@ class Catalogue:
 
     def items(self, slot: str) -> set[str]:
         """Those that edits of this very slot have named."""
-        fields = self._active, self._categories, self._values
+        fields = self._listed, self._active, self._categories, self._values
         return {item for field in fields for item in field.get(slot, ())}
 
     def active(self, slot: str) -> dict[str, bool]:
-        """Each item listed in the slot, and whether it may be served."""
-        return _latest(self._active.get(EVERY_SLOT, {}), self._active.get(slot, {}))
+        """True for each item that is put up in the slot, and False for each that is retired."""
+        listed = chain(self._listed.get(EVERY_SLOT, ()), self._listed.get(slot, ()))
+        flags = _latest(self._active.get(EVERY_SLOT, {}), self._active.get(slot, {}))
+        return dict.fromkeys(listed, True) | {item: False for item, on in flags.items() if not on}
 
     def categories(self, slot: str) -> dict[str, str]:
         named = _latest(self._categories.get(EVERY_SLOT, {}), self._categories.get(slot, {}))

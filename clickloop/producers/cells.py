@@ -82,6 +82,8 @@ def as_id(value: Any, field: str) -> str | None:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return None
     is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if isinstance(value, float) and abs(value) >= 2**53:
+        raise BadInput(f"`{field}` has lost digits as a float; export it as text: {value}")
     if is_number and value % 1 == 0:  # a column of integers with gaps is often saved as floats
         return str(int(value))
     raise BadInput(f"`{field}` is neither text nor a whole number: {str(value)[:40]}")

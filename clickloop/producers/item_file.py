@@ -18,18 +18,22 @@ def read_items(path: Path, mapping: Mapping) -> list[ItemEdit]:
     """All of them or, if one is wrong, none: raises `BadInput` with its line."""
     columns = {*mapping.names("item", _ITEM), "category", "active", "value"}
     records, edits = RecordFile(path, columns, mapping, least=1), []
+    unseen = set(mapping.columns.values())
     for number, record in records:
         try:
             if isinstance(record, BadInput):
                 raise record
             row = msgspec.json.decode(record, type=Record) if isinstance(record, bytes) else record
             edits.append(_edit(row, mapping))
+            unseen = {name for name in unseen if find(row, [name]) is None}
         except UnicodeError:
             raise BadInput(f"{records.unit} {number:,} of {path} needs --encoding") from None
         except (BadInput, *UNDECODABLE) as error:
             raise BadInput(f"{records.unit} {number:,} of {path}: {error}") from None
     if not edits:
         raise BadInput(f"{path} holds no item")
+    if unseen:
+        raise BadInput(f"{path} has nothing in a column {min(unseen)!r}; see --column")
     return edits
 
 

@@ -1,7 +1,7 @@
 """Read a file in any format as checked events."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -43,10 +43,11 @@ class LogFile:
         self.path = path
         self.format = translate.name
         mapping = msgspec.json.encode(translate.mapping, order="sorted").decode()
-        self.reading = f"{translate.name} {mapping}"  # equal readings give equal events
+        self.reading = f"{translate.format.columns} {mapping}"  # equal readings give equal events
         self.understood = self.ignored = self.rejected = 0  # records
         self.ignored_names: Counter[str] = Counter()
         self.reasons: Counter[Reason] = Counter()
+        self.on_reject: Callable[[int, str], object] = lambda number, reason: None
         self._reasons: dict[str, Reason] = {}
         self._translate = translate
         self._records = self._open()
@@ -168,6 +169,7 @@ class LogFile:
 
     def _reject(self, number: int, text: str) -> None:
         self.rejected += 1
+        self.on_reject(number, text)
         kind = text.partition(": ")[0]  # what follows is the value or the place, which vary
         if kind in self._reasons or len(self._reasons) < _KINDS_KEPT:
             self.reasons[self._reasons.setdefault(kind, Reason(number, text))] += 1

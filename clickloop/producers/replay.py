@@ -68,11 +68,11 @@ class Chain:
 
 
 class Replay:
-    """With `again`, the file counts although it has been replayed before."""
+    """With `again`, the file counts once more: since the last reset, or as it is now read."""
 
     def __init__(self, file: LogFile, sink: Sink, again: bool = False) -> None:
         self.accepted = self.described = 0  # events and items that the sink has acknowledged
-        self.skipped = 0  # events that an earlier replay has had counted
+        self.skipped = 0  # events that an earlier replay has passed
         self.is_waiting = False
         self._file = file
         self._sink = sink
@@ -83,13 +83,7 @@ class Replay:
 
     def run(self) -> Iterator[None]:
         """Yields after each batch and while it waits, for a progress bar."""
-        name = self._name()
-        progress = self._sink.replay_progress(name)
-        if progress.counted_otherwise and not self._again:
-            raise BadInput(
-                f"{self._file.path} was replayed with other settings, too long ago for its events"
-                " to be known as repeats; give --again to count them once more"
-            )
+        name, progress = self._begin()
         chain, size = Chain(name, progress.marks), 0
         for count, found in enumerate(self._file, 1):
             if isinstance(found, ItemEdit):
@@ -104,8 +98,23 @@ class Replay:
                 size = 0
         yield from self._flush(name)
 
-    def _name(self) -> str:
-        """Of the file's content, then of how it is read. A pipe cannot be known again."""
+    def _begin(self) -> tuple[str, ReplayProgress]:
+        """A replay is named after the file's content, and then after how it is read."""
+        content, reading = self._content(), self._file.reading
+        name = f"{content}.{xxh3_64_hexdigest(reading.encode())}"
+        progress = self._sink.replay_progress(name)
+        if progress.counted_otherwise and not self._again:
+            raise BadInput(
+                f"{self._file.path} has been replayed with other settings: `clickloop reset` the"
+                " slots that it went to, so that nothing counts twice, and then give --again"
+            )
+        if self._again and progress.reset_at:
+            name = f"{content}.{xxh3_64_hexdigest(f'{reading} {progress.reset_at}'.encode())}"
+            progress = self._sink.replay_progress(name)
+        return name, progress
+
+    def _content(self) -> str:
+        """A pipe cannot be known again."""
         content = secrets.token_hex(16)
         if self._file.path.is_file():
             try:
@@ -113,8 +122,7 @@ class Replay:
                     content = file_digest(stored, xxh3_128).hexdigest()
             except OSError as error:
                 raise BadInput(f"cannot read {self._file.path}: {error.strerror}") from None
-        reading = secrets.token_bytes() if self._again else self._file.reading.encode()
-        return f"{content}.{xxh3_64_hexdigest(reading)}"
+        return content
 
     def _flush(self, name: str) -> Iterator[None]:
         while self._events and time.monotonic() >= self._looked_at + LOOK_SECONDS:

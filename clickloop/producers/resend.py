@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache, partial
+from itertools import islice
 from typing import NamedTuple
 
 from xxhash import xxh3_128_hexdigest
@@ -17,6 +18,8 @@ from clickloop.state.dead_letters import DeadLetter, Kept, read_dead_letters
 from clickloop.state.deployment import Deployment
 from clickloop.state.replays import read_marks
 
+_BATCH = 1_000
+
 
 class Reject(NamedTuple):
     letter: DeadLetter
@@ -26,19 +29,22 @@ class Reject(NamedTuple):
 def open_rejects(deployment: Deployment, mapping: Mapping) -> Iterator[Reject]:
     """Those that have not been sent again. One that still fails has its reason of today."""
     translators = cache(partial(translator, mapping=mapping))
-    for kept in read_dead_letters(deployment):
-        try:
-            found = _events(kept, translators(kept.letter.format))
-        except BadInput as error:
-            kept.letter.reason = str(error)
-            yield Reject(kept.letter, [])
-            continue
-        name, marks = xxh3_128_hexdigest(kept.key), [-1] * deployment.control.homes
-        for home in {deployment.home(each.event.user) for each in found}:
-            (marks[home],) = read_marks(deployment, home, [name])
-        chain = Chain(name, marks)
-        if events := [(each.event.user, json) for each in found if (json := chain.link(each))]:
-            yield Reject(kept.letter, events)
+    letters, homes = read_dead_letters(deployment), range(deployment.control.homes)
+    while batch := list(islice(letters, _BATCH)):
+        names = [xxh3_128_hexdigest(kept.key) for kept in batch]
+        all_marks = zip(*(read_marks(deployment, home, names) for home in homes), strict=True)
+        for kept, name, marks in zip(batch, names, all_marks, strict=True):
+            if max(marks) >= 0:
+                continue
+            try:
+                found = _events(kept, translators(kept.letter.format))
+            except BadInput as error:
+                kept.letter.reason = str(error)
+                yield Reject(kept.letter, [])
+                continue
+            chain = Chain(name, list(marks))
+            if events := [(each.event.user, json) for each in found if (json := chain.link(each))]:
+                yield Reject(kept.letter, events)
 
 
 def _events(kept: Kept, translate: Translator) -> list[Encoded]:

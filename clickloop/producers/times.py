@@ -43,6 +43,8 @@ class Times:
     def __init__(self, mapping: Mapping) -> None:
         self._format, self._order = mapping.time_format, mapping.date_order
         self._zone = UTC if mapping.time_zone == "UTC" else ZoneInfo(mapping.time_zone)
+        seasons = (datetime(date.today().year, month, 1, tzinfo=self._zone) for month in (1, 7))
+        self._zone_names = {each.tzname() for each in seasons}
         self._counts_seconds = False  # a number has been seen that is no spreadsheet's day
 
     def seconds(self, value: object) -> float | None:
@@ -54,7 +56,7 @@ class Times:
             if not isinstance(moment, datetime):
                 return moment
             return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).timestamp()
-        except (ValueError, OverflowError, TypeError):
+        except (ValueError, ArithmeticError, TypeError):
             wanted = f"of the form {self._format}" if self._format else "in a known form"
             raise BadInput(
                 f"the time is not {wanted} (see --time-format): {str(value)[:40]!r}"
@@ -71,8 +73,8 @@ class Times:
             return _from_epoch(_number(value))
         if self._format:
             return datetime.strptime(str(value).strip(), self._format)
-        if isinstance(value, str):
-            return self._parse(value.strip()[:_LONGEST])
+        if isinstance(value, str) or (isinstance(value, int) and 2 * 10**7 < value < 21 * 10**6):
+            return self._parse(str(value).strip()[:_LONGEST])  # 20240213 is a date either way
         if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
             return self._count(value if isinstance(value, int) else _number(value))
         raise TypeError
@@ -117,7 +119,7 @@ class Times:
     def _zone_of(self, name: str | None, offset: int | None) -> tzinfo:
         if offset is not None:
             return timezone(timedelta(seconds=offset))
-        if name and self._zone is UTC:  # IST and CST are each several zones
+        if name and name not in self._zone_names:  # IST and CST are each several zones
             raise BadInput(f"the time zone {name} needs its full name, as --time-zone Asia/Tokyo")
         return self._zone
 

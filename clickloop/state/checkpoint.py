@@ -40,6 +40,7 @@ class Rebuild(Struct):
 
     slots: set[str]
     until: int
+    start: int = 0  # the first offset that the topic still had
 
 
 class SlotState(Struct):

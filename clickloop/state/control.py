@@ -55,11 +55,11 @@ class ItemEntry(SlotEntry):
 
 
 class Listing(ItemEntry):
-    active: bool | None
+    """The item is put up to be served."""
 
-    @property
-    def subject(self) -> tuple[object, ...]:
-        return self.slot, self.item, self.active is None
+
+class Activity(ItemEntry):
+    active: bool
 
 
 class Category(ItemEntry):
@@ -120,6 +120,7 @@ _Any = (
     Founding
     | NewRules
     | Listing
+    | Activity
     | Category
     | Worth
     | Reset
@@ -206,8 +207,10 @@ class Control:
                 first = Rulebook(edition, record.offset)
                 first.resets = self.resets
                 self.rulebook, self.has_rules = first, True
-            case Listing(slot, item, active):
-                self.catalogue.add(slot, item, active)
+            case Listing(slot, item):
+                self.catalogue.add(slot, item)
+            case Activity(slot, item, active):
+                self.catalogue.set_active(slot, item, active)
             case Category(slot, item, category):
                 self.catalogue.categorise(slot, item, category)
             case Worth(slot, item, value):

@@ -10,7 +10,7 @@ from clickloop.errors import BadInput
 from clickloop.events import Id, OptionalId
 from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.state.checkpoint import Checkpoint, decode_checkpoint
-from clickloop.state.control import Category, Entry, Erasure, Listing, Worth
+from clickloop.state.control import Activity, Category, Entry, Erasure, Listing, Worth
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import Worker, user_key, worker_shard
 
@@ -63,8 +63,10 @@ def _entries(slot: str, edit: ItemEdit, add: bool) -> Iterator[Entry]:
         yield Category(slot, item, str(edit.category))
     if edit.value is not None:
         yield Worth(slot, item, edit.value)
-    if add or edit.active is not None:
-        yield Listing(slot, item, edit.active)
+    if edit.active is not None:
+        yield Activity(slot, item, edit.active)
+    if add:
+        yield Listing(slot, item)
 
 
 def _resume(deployment: Deployment, shard: str, topic_id: str, start: int) -> str | None:

@@ -11,20 +11,25 @@ from clickloop.state.layout import REPLAYS, worker_shard
 class ReplayProgress(Struct):
     marks: list[int]  # by home partition, the number of the last event taken in; -1 for none
     wait: bool  # the unread records have used up half of the topic's retention
-    counted_otherwise: bool  # the same file was replayed under another name, over `lateness` ago
+    counted_otherwise: bool  # the same content has been replayed, but under another name
+    reset_at: int  # the last reset of any slot
 
 
 def read_replay_progress(deployment: Deployment, name: str) -> ReplayProgress:
-    homes = range(deployment.control.homes)
-    stored = [read_marks(deployment, home, [name, first_seen(name)]) for home in homes]
-    marks, since = [mark for mark, _ in stored], [-seen for _, seen in stored if seen != -1]
-    is_old = any(clock.now() - each > deployment.settings.lateness for each in since)
-    return ReplayProgress(marks, _outruns_retention(deployment), is_old and max(marks) < 0)
+    control = deployment.control
+    control.refresh()
+    stored = [read_marks(deployment, n, [name, content_of(name)]) for n in range(control.homes)]
+    marks, seen = zip(*stored, strict=True)
+    with control.lock:
+        reset_at = max(control.resets.values(), default=0)
+    return ReplayProgress(
+        [*marks], _outruns_retention(deployment), max(marks) < 0 < max(seen), reset_at
+    )
 
 
-def first_seen(name: str) -> str:
-    """The field that holds minus the time at which that content first arrived, however read."""
-    return f"since:{name.partition('.')[0]}"
+def content_of(name: str) -> str:
+    """The field that says whether a replay of that content has been taken in, however read."""
+    return f"seen:{name.partition('.')[0]}"
 
 
 def read_marks(deployment: Deployment, home: int, names: list[str]) -> list[int]:

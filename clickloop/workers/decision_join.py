@@ -44,6 +44,8 @@ def join_decisions(deployment: Deployment, slot: str) -> tuple[Logged, int]:
             feedback = showing.feedback.get(index)
             succeeded = feedback is not None and success_time(feedback, rules) is not None
             rows.append((item, place[0], float(succeeded), place[1]))
+    if not (rows or others):
+        raise BadInput(f"the events topic holds no impression of slot {slot!r}")
     if not rows:
         raise BadInput(
             f"none of the {others:,} impressions of slot {slot!r} names a logged decision:"

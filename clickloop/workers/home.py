@@ -92,6 +92,7 @@ class Home(Partition):
         cleared = {slot}
         if recount and (checkpoint.rebuild or start < checkpoint.offset):
             rebuild = checkpoint.rebuild = checkpoint.rebuild or Rebuild(set(), checkpoint.offset)
+            rebuild.start = start
             cleared = rebuild.slots = rebuild.slots | cleared  # one under way starts again too
             # Slots share ledgers, as an outcome need not name one. So all are derived again.
             turn.write.drop += OPEN, REPLAYS_IN_REBUILD

@@ -50,7 +50,7 @@ class SourcePartition(Partition):
     def consume(self, batch: Batch) -> None:
         outbox = Outbox(self._deployment, self._ingest.topic, self.checkpoint, self._ingest.format)
         fates: Fates = Counter()
-        edits: list[ItemEdit] = []
+        edits: list[tuple[Record, ItemEdit]] = []
         now = clock.now()
         for record in batch.records:
             arrived = self._arrival(record, now)
@@ -61,9 +61,8 @@ class SourcePartition(Partition):
                 found = [checked(each, arrived) for each in records]
             except BadInput as error:
                 outbox.reject(str(error), record.offset, record.value)
-                fates["unknown", "rejected"] += 1
                 continue
-            edits += [each for each in found if isinstance(each, ItemEdit)]
+            edits += [(record, each) for each in found if isinstance(each, ItemEdit)]
             events = [each for each in found if not isinstance(each, ItemEdit)]
             fates["unknown", "ignored"] += not found
             entered = record.arrived if 0 < record.arrived < arrived else arrived
@@ -73,8 +72,13 @@ class SourcePartition(Partition):
                 outbox.copies[self._deployment.home(event.user)].append(copy)
                 fates[event.type, "forwarded"] += 1
 
-        if edits:
-            edit_items(self._deployment, EVERY_SLOT, edits, add=False)
+        try:
+            if edits:
+                edit_items(self._deployment, EVERY_SLOT, [each for _, each in edits], add=False)
+        except BadInput as error:
+            for record, _ in edits:
+                outbox.reject(str(error), record.offset, record.value)
+        fates["unknown", "rejected"] += len(outbox.rejected)
         outbox.forward()
         outbox.send_dead_letters()
         self._add_fates(fates)

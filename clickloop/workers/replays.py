@@ -3,7 +3,7 @@
 from clickloop.backends.store import Store
 from clickloop.events import Event
 from clickloop.state.layout import REPLAYS, REPLAYS_IN_REBUILD
-from clickloop.state.replays import first_seen
+from clickloop.state.replays import content_of
 from clickloop.workers.role import Turn
 
 
@@ -13,25 +13,26 @@ def first_sendings(
     """The events to go on with, and those to drop.
 
     An event whose predecessor is missing is dropped too: the send that lost the one has failed,
-    so both will come again. Where the log itself has lost records, there is no waiting for them.
+    so both will come again. Where the log itself has lost records, each chain may skip once.
     """
-    names = list({event.replay.name.encode() for event in events if event.replay})
+    names = list({event.replay.name for event in events if event.replay})
     if not names:
         return events, []
-    table = REPLAYS_IN_REBUILD if turn.checkpoint.rebuild else REPLAYS
-    stored = store.get(turn.shard, {table: names})[table]
-    marks = {name.decode(): int(mark or -1) for name, mark in zip(names, stored, strict=True)}
-    has_holes = turn.checkpoint.missed or turn.checkpoint.rebuild
+    rebuild = turn.checkpoint.rebuild
+    table = REPLAYS_IN_REBUILD if rebuild else REPLAYS
+    lost = rebuild.start if rebuild else turn.checkpoint.missed
+    fields = [*names, *(f"lost:{name}" for name in names)]
+    stored = store.get(turn.shard, {table: [field.encode() for field in fields]})[table]
+    marks = {field: int(mark or -1) for field, mark in zip(fields, stored, strict=True)}
     taken, dropped = [], []
     for event in events:
         if event.replay:
             name, number, previous = event.replay
-            if number <= marks[name] or (previous > marks[name] and not has_holes):
+            may_skip = lost > max(marks[f"lost:{name}"], 0)
+            if number <= marks[name] or (previous > marks[name] and not may_skip):
                 dropped.append(event)
                 continue
-            if marks[name] < 0:
-                turn.write.at_least[table][first_seen(name).encode()] = -event.arrived
-            marks[name] = number
+            marks[name], marks[f"lost:{name}"], marks[content_of(name)] = number, lost, 1
         taken.append(event)
-    turn.write.put[table] |= {name.encode(): b"%d" % mark for name, mark in marks.items()}
+    turn.write.put[table] |= {field.encode(): b"%d" % mark for field, mark in marks.items()}
     return taken, dropped

@@ -178,7 +178,8 @@ def test_the_reading_changes_only_with_format_and_mapping(read):
         return read(timed("13/02/2024"), format_name, **mapping).file.reading
 
     assert reading(slots={"a": "b", "c": "d"}) == reading("CSV", slots={"c": "d", "a": "b"})
-    assert len({reading(), reading("native"), reading(slot="feed")}) == 3
+    assert len({reading(), reading("segment"), reading(slot="feed")}) == 3
+    assert reading("rudderstack") == reading("segment")
 
 
 @pytest.mark.parametrize("layout", ["item,clicked,note\n{}", "[\n{}]"])

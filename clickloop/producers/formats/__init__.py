@@ -44,7 +44,7 @@ class Translator:
             return self._read(self.format.parse(record) if isinstance(record, bytes) else record)
         except UnicodeError:
             raise BadInput(_NOT_UTF8) from None
-        except UNDECODABLE as error:
+        except (*UNDECODABLE, ValueError, ArithmeticError) as error:  # such as absurd numbers
             raise BadInput(str(error)[:300]) from None
 
 

@@ -1,5 +1,6 @@
 """clickloop's own fields, in JSON or a table: one event a record, or one labelled impression."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
@@ -41,6 +42,8 @@ COLUMNS: dict[Field, tuple[str, ...]] = {
 TYPES: dict[str, Meaning] = {"impression": "impression", "click": "click", "order": "order"}
 LABELS: dict[Field, EventType] = {"clicked": "click", "ordered": "order"}
 
+_TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?")
+
 Fields = dict[Field, Any]
 
 
@@ -56,27 +59,35 @@ class Reader:
         fields: Fields = {field: record[key] for field, key in keys}
         for field, names in searched:
             fields[field] = find(record, names)
+        if isinstance(ts := fields.get("ts"), str) and _TIME_OF_DAY.fullmatch(ts):
+            fields["ts"] = f"{find(record, ('date',)) or ''} {ts}"  # in two columns
         name = as_id(fields.get("type"), "type")
         kind = self._types.get(fold(name)) if name else None
         if kind == "ignore":
             return Ignored(name or "")
         place = record.get(PLACE)
-        if kind in (None, "impression") and ("clicked" in fields or "ordered" in fields):
+        if (name is None or kind == "impression") and ("clicked" in fields or "ordered" in fields):
             return self._labelled(fields, place)
         if name is None:
             raise missing("type", (*self._mapping.names("type", ("type",)), "clicked"))
         if kind is None:
             raise BadInput(f"the type {name[:40]!r} is not impression, click or order; see --event")
-        return [self._message(kind, fields, place)]
+        message = self._message(kind, fields, place)
+        if "merge_within" in record:
+            message.merge_within = as_number(record["merge_within"])
+        return [message]
 
     def _labelled(self, fields: Fields, place: str | None) -> list[Message]:
         shown = self._message("impression", fields, place, anonymous=place)
         shown.decision = shown.decision or shown.id  # so that the label is of this very row
-        return [shown] + [
+        outcomes = [
             replace(shown, type=kind, id=shown.id and f"{shown.id}/{kind}")
             for label, kind in LABELS.items()
             if label in fields and as_flag(fields[label], label)
         ]
+        if outcomes and len(shown.items or ()) > 1:
+            raise BadInput("a label does not say which of the row's `items` was clicked")
+        return [shown, *outcomes]
 
     def _message(
         self, kind: EventType, fields: Fields, place: str | None, anonymous: str | None = None

@@ -78,8 +78,9 @@ class Reader:
         details = self._tracker.details(record)
         found = (self._entries(kind, listing, details, record) for listing in listings)
         entries = next(filter(None, found), [])
-        if not entries and kind != "order":
-            if kind == "impression" and self._listed(listings[0], details, record) == []:
+        listed = None if entries else self._listed(listings[0], details, record)
+        if not entries and (listed or kind != "order"):
+            if kind == "impression" and listed == []:
                 return Ignored(f"{name} of an empty list")
             raise missing("item", self._mapping.names("item", listings[0].item))
 
@@ -145,6 +146,8 @@ class Reader:
 
     def _find(self, field: Field, usual: Paths, *scopes: Record) -> Any:
         names = self._mapping.names(field, usual)
+        if field in ("item", "items") and names != usual:
+            names += usual  # own events come beside the tracker's standard ones
         for scope in scopes:
             if (value := find(scope, names)) is not None:
                 return value
