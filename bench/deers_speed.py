@@ -1,5 +1,6 @@
 """What a request and a round of training cost, in process: `python -m bench.deers_speed`."""
 
+import argparse
 import time
 from collections.abc import Callable
 from functools import partial
@@ -38,10 +39,10 @@ def random_traffic(shop: Shop, impressions: int) -> list[Customer]:
     return customers
 
 
-def main() -> None:
+def main(buffer: int) -> None:
     torch.set_num_threads(1)
     shop, hyperparameters = Shop(1, items=100_000, categories=50), Hyperparameters()
-    categories, customers = dict(shop.catalogue), random_traffic(shop, BUFFER + NEWS)
+    categories, customers = dict(shop.catalogue), random_traffic(shop, buffer + NEWS)
     trails = [customer.trail_and_clock() for customer in customers]
     learner = Learner(hyperparameters, seed=1)
 
@@ -49,10 +50,10 @@ def main() -> None:
         go_on = iter([True] * updates + [False])
         learner.train(trails[:users], categories, VISIT_GAP, lambda: next(go_on))
 
-    first = cpu_seconds(partial(train, BUFFER // 50, 1))
+    first = cpu_seconds(partial(train, buffer // 50, 1))
     later = cpu_seconds(partial(train, len(trails), 1))
     update = (cpu_seconds(partial(train, len(trails), 1 + UPDATES)) - later) / UPDATES
-    print(f"Reading {BUFFER:,} impressions: {first:.1f} s at first, {later:.1f} s in later rounds")
+    print(f"Reading {buffer:,} impressions: {first:.1f} s at first, {later:.1f} s in later rounds")
     print(f"Training: {hyperparameters.batch_size / update:,.0f} transitions a second")
 
     ranker, rng = Ranker(learner.export()), np.random.default_rng(1)
@@ -67,4 +68,6 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--buffer", type=int, default=BUFFER, help="impressions to train on")
+    main(parser.parse_args().buffer)
