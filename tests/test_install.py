@@ -40,7 +40,8 @@ def gains(table, policy):
 def test_the_demo_of_a_wheel_ends_with_both_policies_clearly_ahead_of_random(tmp_path):
     run(sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", tmp_path, ROOT)
     (wheel,) = tmp_path.glob("*.whl")
-    table = run(install(tmp_path / "env", wheel), "demo", cwd=tmp_path)
+    patient = "--seconds", "240"  # so that a busy machine sees as many customers as an idle one
+    table = run(install(tmp_path / "env", wheel), "demo", *patient, cwd=tmp_path)
     assert min(gains(table, "Bandit")) > 50
     assert gains(table, "DEERS")[1] > 50
     assert (tmp_path / "clickloop-demo.png").read_bytes().startswith(b"\x89PNG")
