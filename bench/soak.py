@@ -2,18 +2,27 @@
 
     python -m bench.soak
 
-Windows and retentions are cut to seconds, so that a few minutes stand for a few months.
+Windows and retentions are cut to seconds, so that a few minutes stand for a few months. One
+customer in ten asks the API; the others are shown the last answer, to leave the cores some room.
 """
 
-import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from itertools import count
 from pathlib import Path
 
+from msgspec.structs import replace
+
+from clickloop import clock
 from clickloop.cli.demo import AD_CUSTOMERS, SHOP_VISITS
+from clickloop.decisions import new_decision_id
+from clickloop.producers.api_client import ApiClient
+from clickloop.producers.customers import AdCustomers, ShopCustomers
+from clickloop.producers.simulation import simulate
+from clickloop.settings import Settings
 from tests.servers import KafkaCluster, RedisServer
-from tests.support.processes import CLICKLOOP, Service, environment
+from tests.support.processes import Service
 
 CONFIG = """
 lateness = "10s"
@@ -34,6 +43,24 @@ ROLES = ("api", "bandit", "deers", "trainer")
 DEMOS = 10
 
 
+class SparingClient(ApiClient):
+    def __init__(self, url):
+        super().__init__(url, Settings())
+        self._asked, self._last, self._waiting = count(), {}, []
+
+    def recommend(self, slot, user):
+        if next(self._asked) % 10 == 0 or slot not in self._last:
+            self._last[slot] = super().recommend(slot, user)
+        last = self._last[slot]
+        return replace(last, user=user, decision=new_decision_id(last.source))
+
+    def publish(self, events):
+        self._waiting += events
+        if len(self._waiting) >= 500:
+            super().publish(self._waiting)
+            self._waiting = []
+
+
 def resident_mib(service):
     status = Path(f"/proc/{service.process.pid}/status").read_text()
     return int(status.partition("VmRSS:")[2].split()[0]) / 1024
@@ -47,16 +74,17 @@ def main():
         redis = running.enter_context(RedisServer(folder / "redis"))
         settings = {"kafka": kafka.bootstrap, "redis": redis.url, "config": folder / "soak.toml"}
         roles = [running.enter_context(Service(folder, "run", each, **settings)) for each in ROLES]
-        api, started = roles[0], time.monotonic()
+        api, client, started = roles[0], SparingClient(roles[0].url), time.monotonic()
 
         print("Demos  Seconds  Impressions", *(f"{each:>8}" for each in (*ROLES, "redis")), "(MiB)")
         for demo in range(1, DEMOS + 1):
-            simulate = [*CLICKLOOP, "simulate", "--url", api.url, "--rate", "0", "--customers"]
-            commands = [*simulate, str(AD_CUSTOMERS), "ads"], [*simulate, str(SHOP_VISITS), "shop"]
-            for command in commands:
-                subprocess.run(
-                    command, env=environment(**settings), check=True, capture_output=True
-                )
+            crowds = {
+                "banner": AdCustomers(AD_CUSTOMERS, seed=demo, mean_delay=50 * clock.MILLISECOND),
+                "feed": ShopCustomers(SHOP_VISITS, seed=1, visit_gap=10 * clock.SECOND),
+            }
+            for slot, crowd in crowds.items():
+                for _ in simulate(crowd, slot, client, client, rate=0):
+                    pass
             shown = sum(sum(map(sum, api.counts(slot).values())) for slot in ("banner", "feed"))
             memory = [*map(resident_mib, roles), redis.client().info()["used_memory"] / 2**20]
             row = f"{demo:5} {time.monotonic() - started:8.0f} {shown:12,}"
