@@ -16,7 +16,7 @@ from clickloop.models.deers.arrays import Floats
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.network import Network
 
-FORMAT = 2
+FORMAT = 1
 _NETWORK = "network."
 
 _Tensors = dict[str, NDArray[np.generic]]
