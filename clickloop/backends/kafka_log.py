@@ -140,7 +140,9 @@ class _Client:
         client, self._client = self._client, None
         with suppress(errors.KafkaError):
             if isinstance(client, KafkaProducer):
-                client.close(timeout=3)  # what a failed `append` left behind expires by then
+                # `close` flushes first, and stays open if that fails. `append` has waited already.
+                client.flush = lambda timeout: None
+                client.close(timeout=0)
             elif client:
                 client.close()
 

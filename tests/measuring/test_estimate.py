@@ -142,5 +142,5 @@ def test_a_slots_decisions_are_joined_to_their_attributed_outcomes(tmp_path: Pat
     result = estimated("--slot", "banner", "--data", tmp_path)
     assert (result["impressions"], result["left_out"]) == (3, 1)
     assert result["ips"]["value"] == pytest.approx(0.5 / 0.25 / 3)
-    with pytest.raises(BadInput, match="names a logged decision"):
+    with pytest.raises(BadInput, match="no impression of slot 'other'"):
         run("--slot", "other", "--data", tmp_path)
