@@ -33,6 +33,7 @@ retrain_every = "2s"
 AD_CUSTOMERS = 10_000
 AD_RATE = 1_000
 SHOP_VISITS = 3_000
+SHOP_RATE = 600  # impressions a second, which leaves the trainer time
 CLOSING_SECONDS = 15
 START_SECONDS = 90
 
@@ -64,7 +65,7 @@ def demo(
 
         console().print("Customers browse a shop, where the most clicked items drive them away.")
         task, started = bar.add_task("DEERS ", total=1, note=""), time.monotonic()
-        for _ in simulate(shop, "feed", api, api, rate=0):
+        for _ in simulate(shop, "feed", api, api, SHOP_RATE):
             done = max((time.monotonic() - started) / seconds, len(shop.rewards) / SHOP_VISITS)
             if done >= 1:
                 shop.close_doors()
@@ -73,9 +74,10 @@ def demo(
             recent = fmean(shop.rewards[-300:] or [0])
             bar.update(task, completed=done, note=f"reward per visit {recent:.1f}")
 
+    random_reward = shop.shop.random_baseline(10_000).reward
     results = [
         Result("Bandit", "clicks per customer", ads.rewards, fmean(ads.rates.values())),
-        Result("DEERS", "reward per visit", shop.rewards, shop.shop.random_baseline(10_000).reward),
+        Result("DEERS", "reward per visit", shop.rewards_by_start(), random_reward),
     ]
     _print(results)
     _plot(results, plot)

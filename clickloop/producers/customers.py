@@ -3,8 +3,9 @@
 import secrets
 from collections import Counter, deque
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from heapq import heappop, heappush
+from itertools import count
 from random import Random
 from typing import Protocol
 
@@ -84,6 +85,7 @@ class _Seat:
     clock: int
     visits: int = 1
     reward: float = 0.0
+    opened: int = field(default_factory=count().__next__)  # rises from visit to visit
 
 
 class ShopCustomers:
@@ -101,6 +103,7 @@ class ShopCustomers:
         self.catalogue = [ItemEdit(item, category) for item, category in self.shop.catalogue]
         self.impressions = 0
         self.rewards: list[float] = []
+        self._opened: list[int] = []  # of each visit in `rewards`
         self._visits_left = visits
         self._absence = 2 * visit_gap
         self._look = min(self.LOOK, visit_gap // 4)
@@ -110,6 +113,10 @@ class ShopCustomers:
         self._queue: deque[str] = deque()
         for _ in range(min(self.SEATS, -(-visits // self.VISITS))):
             self._admit()
+
+    def rewards_by_start(self) -> list[float]:
+        """For a learning curve. In the order of their ends, the long visits would come last."""
+        return [reward for _, reward in sorted(zip(self._opened, self.rewards, strict=True))]
 
     def close_doors(self) -> None:
         """Let the visits under way end, and start no more."""
@@ -148,6 +155,7 @@ class ShopCustomers:
 
     def _leave(self, user: str, seat: _Seat) -> None:
         self.rewards.append(seat.reward)
+        self._opened.append(seat.opened)
         del self._seats[user]
         if self._visits_left and seat.visits < self.VISITS:
             self._visits_left -= 1
