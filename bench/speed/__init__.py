@@ -1,0 +1,1 @@
+"""clickloop beside what users would build instead: `make bench`."""
