@@ -7,11 +7,23 @@ from typing import NoReturn
 
 import pytest
 
-HOW_TO_INSTALL = {
-    "java": "apt install openjdk-17-jre-headless",
-    "mvn": "apt install maven",
-    "promtool": "apt install prometheus",
-    "valkey-server": "micromamba create -p ~/.cache/clickloop/valkey -c conda-forge valkey-server",
+# Where the package is not named after the program.
+DEBIAN_PACKAGES = {
+    "chromedriver": "chromium-driver",
+    "java": "openjdk-17-jre-headless",
+    "mvn": "maven",
+    "promtool": "prometheus",
+}
+# What Debian lacks: each program's folder in the cache, and its package.
+CONDA_FORGE = {
+    "docker-compose": ("compose", "docker-compose"),
+    "etcd": ("etcd", "etcd"),
+    "helm": ("helm", "kubernetes-helm"),
+    "kube-apiserver": ("kubernetes", "kubernetes-server"),
+    "kube-controller-manager": ("kubernetes", "kubernetes-server"),
+    "kubectl": ("kubectl", "kubernetes-client"),
+    "valkey-cli": ("valkey", "valkey-server"),
+    "valkey-server": ("valkey", "valkey-server"),
 }
 
 
@@ -23,10 +35,12 @@ def cache_folder() -> Path:
 def require(program: str) -> str:
     """Return the program's path; without it, skip the test, or fail it in CI."""
     path = shutil.which(program)
-    if path is None and program == "valkey-server":
-        path = shutil.which(program, path=cache_folder() / "valkey" / "bin")
+    command = f"apt install {DEBIAN_PACKAGES.get(program, program)}"
+    if program in CONDA_FORGE:
+        folder, package = CONDA_FORGE[program]
+        path = path or shutil.which(program, path=cache_folder() / folder / "bin")
+        command = f"micromamba create -p {cache_folder() / folder} -c conda-forge {package}"
     if path is None:
-        command = HOW_TO_INSTALL.get(program, f"apt install {program}")
         unavailable(f"{program} is missing: {command}")
     return path
 
