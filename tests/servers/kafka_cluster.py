@@ -4,7 +4,6 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
-from typing import Self
 
 from kafka import KafkaAdminClient
 from kafka.errors import KafkaError
@@ -12,11 +11,12 @@ from kafka.errors import KafkaError
 from tests.servers.certificates import make_certificates
 from tests.servers.kafka_broker import KafkaBroker
 from tests.servers.kafka_settings import cluster_settings, secure_settings
+from tests.servers.server import Server
 from tests.servers.waiting import wait_until
 
 
-class KafkaCluster:
-    """Runs inside its `with` block. A cluster of three goes on working without any one broker.
+class KafkaCluster(Server):
+    """A cluster of three goes on working without any one broker.
 
     With `secure`, clients need TLS and SASL (SCRAM-SHA-512 or PLAIN).
     `port` fixes the first broker's port.
@@ -40,21 +40,6 @@ class KafkaCluster:
         if secure:
             self._secure(folder / "tls")
 
-    def __enter__(self) -> Self:
-        try:
-            # Together, because no broker is ready until most of the controllers are up.
-            with ThreadPoolExecutor() as pool:
-                list(pool.map(self._prepare_and_launch, self._brokers))
-            for broker in self._brokers:
-                broker.wait_until_ready()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
     def kill(self, index: int = 0) -> None:
         """SIGKILL a broker. Its `index` is also its node id."""
         self._brokers[index].kill()
@@ -77,6 +62,13 @@ class KafkaCluster:
     def stop(self) -> None:
         for broker in self._brokers:
             broker.kill()
+
+    def _first_start(self) -> None:
+        # Together, because no broker is ready until most of the controllers are up.
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(self._prepare_and_launch, self._brokers))
+        for broker in self._brokers:
+            broker.wait_until_ready()
 
     def _prepare_and_launch(self, broker: KafkaBroker) -> None:
         broker.prepare(self._settings, self._format_options)

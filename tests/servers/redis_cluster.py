@@ -2,17 +2,17 @@
 
 from itertools import combinations
 from pathlib import Path
-from typing import Self
 
 from tests.servers.ports import LOOPBACK, free_port
 from tests.servers.redis_server import RedisServer
+from tests.servers.server import Server
 from tests.servers.waiting import wait_until
 
 HASH_SLOT_RANGES = [(0, 5460), (5461, 10922), (10923, 16383)]
 
 
-class RedisCluster:
-    """Runs inside its `with` block. Any of `nodes` may be killed and started again."""
+class RedisCluster(Server):
+    """Any of `nodes` may be killed and started again."""
 
     def __init__(self, folder: Path) -> None:
         self.nodes = [
@@ -20,19 +20,6 @@ class RedisCluster:
         ]
         self.url = self.nodes[0].url
         self._formed = False
-
-    def __enter__(self) -> Self:
-        try:
-            for node in self.nodes:
-                node.start()
-            self._form()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def stop(self) -> None:
         for node in self.nodes:
@@ -44,7 +31,9 @@ class RedisCluster:
             for node in self.nodes:
                 wait_until(node.is_serving, f"the cluster node on port {node.port}")
 
-    def _form(self) -> None:
+    def _first_start(self) -> None:
+        for node in self.nodes:
+            node.start()
         for node, hash_slots in zip(self.nodes, HASH_SLOT_RANGES, strict=True):
             node.cluster_command("ADDSLOTSRANGE", *hash_slots)
         for node, peer in combinations(self.nodes, 2):

@@ -3,7 +3,6 @@
 import secrets
 import signal
 from pathlib import Path
-from typing import Self
 
 import redis
 
@@ -11,12 +10,13 @@ from tests.servers.certificates import make_certificates
 from tests.servers.ports import LOOPBACK, free_port
 from tests.servers.process import ServerProcess
 from tests.servers.programs import require
+from tests.servers.server import Server
 
 READY_LINE = "Ready to accept connections"
 
 
-class RedisServer:
-    """A server that runs inside its `with` block and snapshots only when told to SAVE.
+class RedisServer(Server):
+    """A server that snapshots only when told to SAVE.
 
     `options` are command-line arguments, such as `"--maxmemory", "8mb"`.
     With `secure` it speaks only TLS and asks for a password.
@@ -39,17 +39,6 @@ class RedisServer:
         access = self._secure() if secure else ["--port", str(self.port)]
         command = [program, "--bind", LOOPBACK, "--save", "", *access, *options]
         self._process = ServerProcess(self.folder, command, READY_LINE)
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     @property
     def running(self) -> bool:
@@ -77,6 +66,9 @@ class RedisServer:
 
     def stop(self) -> None:
         self.kill()
+
+    def _first_start(self) -> None:
+        self.start()
 
     def _secure(self) -> list[str]:
         """Make the credentials, and return the options that demand them."""
