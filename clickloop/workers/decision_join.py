@@ -12,13 +12,15 @@ from clickloop.backends.log import Record
 from clickloop.decisions import Decision
 from clickloop.errors import BadInput
 from clickloop.events import UNDECODABLE, Event
-from clickloop.models.attribution import attribute
+from clickloop.models.attribution import attribute, remember_keys
 from clickloop.models.history import Showing
 from clickloop.models.ledger import Ledger
 from clickloop.models.off_policy import Logged
+from clickloop.models.rulebook import meaning
 from clickloop.models.tally import success_time
 from clickloop.state.checkpoint import Checkpoint
 from clickloop.state.deployment import Deployment
+from clickloop.state.layout import user_key
 from clickloop.workers.routing import Router
 
 _BATCH = 10_000
@@ -30,12 +32,17 @@ Places = dict[tuple[str, str], tuple[int, float]]  # by decision and item: posit
 def join_decisions(deployment: Deployment, slot: str) -> tuple[Logged, int]:
     """The slot's impressions that name a logged decision, and how many others it had.
 
-    Reads all that the two topics retain. A success has a reward of 1.
+    Reads all that the two topics retain, but for erased events and for impressions that the slot's
+    counts do not hold: those before its reset, or under another meaning of success. A success has
+    a reward of 1.
     """
     places, rulebook = _places(deployment, slot), deployment.control.rulebook
+    reset_at, success = rulebook.resets.get(slot, 0), deployment.series(slot).meaning
     rows, others = [], 0
     for showing in _showings(deployment, slot):
         rules = rulebook.rules(slot, showing.edition)
+        if showing.arrived <= reset_at or meaning(rules) != success:
+            continue
         for index, item in enumerate(showing.items):
             place = places.get((showing.decision or "", item))
             if place is None:
@@ -45,7 +52,8 @@ def join_decisions(deployment: Deployment, slot: str) -> tuple[Logged, int]:
             succeeded = feedback is not None and success_time(feedback, rules) is not None
             rows.append((item, place[0], float(succeeded), place[1]))
     if not (rows or others):
-        raise BadInput(f"the events topic holds no impression of slot {slot!r}")
+        since = " since its reset" if reset_at else ""
+        raise BadInput(f"the events topic holds no impression of slot {slot!r} that counts{since}")
     if not rows:
         raise BadInput(
             f"none of the {others:,} impressions of slot {slot!r} names a logged decision:"
@@ -68,7 +76,7 @@ def _places(deployment: Deployment, slot: str) -> Places:
 
 def _showings(deployment: Deployment, slot: str) -> Iterator[Showing]:
     """With their final feedback. All of a user's events meet in one partition."""
-    topic, rulebook = deployment.topics.events, deployment.control.rulebook
+    topic = deployment.topics.events
     topic_id = deployment.log.identify(topic).id
     for partition, records in enumerate(_partitions(deployment, topic)):
         checkpoint = Checkpoint(topic_id, 0, partition)
@@ -78,9 +86,18 @@ def _showings(deployment: Deployment, slot: str) -> Iterator[Showing]:
             router.sort(batch)
             for event in router.events:
                 by_user[event.user].append(event)
-        for events in by_user.values():
-            added = attribute(Ledger(), events, rulebook, deployment.settings.limits).added
+        for user, events in by_user.items():
+            added = _attributed(deployment, user, events)
             yield from (showing for showing in added if showing.shown and showing.slot == slot)
+
+
+def _attributed(deployment: Deployment, user: str, events: list[Event]) -> list[Showing]:
+    """Without what the user has had erased, even if it is sent again."""
+    ledger, rulebook = Ledger(), deployment.control.rulebook
+    if erasure := deployment.control.erased.get(user_key(user)):
+        remember_keys(ledger, (each for each in events if each.arrived <= erasure.until), rulebook)
+        events = [each for each in events if each.arrived > erasure.until]
+    return attribute(ledger, events, rulebook, deployment.settings.limits).added
 
 
 def _partitions(deployment: Deployment, topic: str) -> Iterator[Iterator[Record]]:

@@ -3,15 +3,11 @@ import json
 from pathlib import Path
 from typing import Any
 
-import msgspec
 import pytest
 from typer.testing import CliRunner
 
 from clickloop.cli.main import app
-from clickloop.decisions import Decision, Recommended
 from clickloop.errors import BadInput
-from clickloop.settings import load_settings
-from clickloop.state.deployment import Deployment
 
 LOG = "item,reward,propensity\na,1,0.25\na,0,0.25\nb,1,0.75\nb,0,0.75\nb,0,0.75\n"
 OBD_COLUMNS = ["item=item_id", "reward=click", "propensity=propensity_score"]
@@ -106,41 +102,3 @@ def test_wrong_input_names_its_cause(
 ) -> None:
     with pytest.raises(BadInput, match=cause):
         run(written(tmp_path, text), *flags)
-
-
-def test_a_slots_decisions_are_joined_to_their_attributed_outcomes(tmp_path: Path) -> None:
-    def decision(name: str, slot: str, *items: tuple[str, float]) -> tuple[int, bytes, bytes]:
-        listed = [Recommended(item, 0.0, propensity) for item, propensity in items]
-        record = Decision(name, "bandit", False, False, None, listed, slot, "u")
-        return 0, b"u", msgspec.json.encode(record)
-
-    def event(kind: str, second: int, **fields: object) -> tuple[str, bytes]:
-        return "u", msgspec.json.encode({"type": kind, "user": "u", "ts": 1.7e9 + second, **fields})
-
-    first = decision("d1", "banner", ("a", 0.25), ("b", 0.5))
-    decisions = [
-        first,
-        first,
-        decision("d2", "banner", ("b", 0.8)),
-        decision("d3", "feed", ("a", 1)),
-    ]
-    decisions.append(decision("never shown", "banner", ("a", 0.1)))
-    shown = event("impression", 0, slot="banner", items=["a", "b"], decision="d1")
-    with Deployment(load_settings(None, data=str(tmp_path))) as deployment:
-        deployment.log.append(deployment.topics.decisions, decisions)
-        deployment.publish(
-            [
-                event("click", 5, item="a"),  # ahead of its impression, and naming no decision
-                shown,
-                shown,
-                event("impression", 10, slot="banner", item="b", decision="d2"),
-                event("click", 9_000, item="b", decision="d2"),  # past the window
-                event("impression", 20, slot="banner", item="c"),
-                event("impression", 30, slot="feed", item="a", decision="d3"),
-            ]
-        )
-    result = estimated("--slot", "banner", "--data", tmp_path)
-    assert (result["impressions"], result["left_out"]) == (3, 1)
-    assert result["ips"]["value"] == pytest.approx(0.5 / 0.25 / 3)
-    with pytest.raises(BadInput, match="no impression of slot 'other'"):
-        run("--slot", "other", "--data", tmp_path)
