@@ -1,14 +1,23 @@
-"""The catalogue from the command line."""
+"""The catalogue: from the command line, and in what is served."""
 
+import asyncio
 import json
+import threading
 
 import pytest
 
+from clickloop.api.recommender import Recommender, in_holdout
+from clickloop.api.schemas import Ask
+from clickloop.api.views import Views
 from clickloop.errors import BadInput
+from clickloop.health import Health
 from clickloop.mapping import Mapping
+from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.producers.item_file import read_items
 from clickloop.state.edits import ItemEdit, edit_items
-from tests.support.events import impression
+from clickloop.state.model_shelf import LEASE
+from clickloop.workers.trainer import SlotTrainer
+from tests.support.events import click, impression
 from tests.support.processes import clickloop, refusal
 
 CLEAN = "item,category,active,value\n007,hats,,2.5\nré,,no,\n"
@@ -77,3 +86,42 @@ def test_a_misspelt_column_is_refused(tmp_path):
     (tmp_path / "items").write_text("item,Department\na,hats")
     with pytest.raises(BadInput, match="Dep'"):
         read_items(tmp_path / "items", Mapping(columns={"category": "Dep"}))
+
+
+@pytest.mark.parametrize("source", ["deers", "fallback", "holdout"])
+def test_retired_and_excluded_items_are_never_served(open_site, embedded, source):
+    site = open_site(**embedded, slots={"feed": {"policy": "deers", "holdout": 0.5}})
+    favourites, plain = ["retired", "retired-everywhere", "excluded"], {"a", "b", "c"}
+    users = [f"u{number}" for number in range(60)]
+    site.play(
+        *(impression(" ".join([*favourites, *sorted(plain)]), user=user) for user in users),
+        *(click(item, user=user) for user in users for item in favourites),
+    )
+    if source == "deers":
+        trainer = SlotTrainer(site.deployment, "feed", "one", Health())
+        trainer.hold_lease(LEASE)
+        trainer.train(threading.Event())
+    views = Views(site.deployment, Health())
+    edit_items(site.deployment, "feed", [ItemEdit("retired", active=False)])
+    everywhere = [ItemEdit(item, active=False) for item in ("retired-everywhere", "never-shown")]
+    edit_items(site.deployment, EVERY_SLOT, everywhere, add=False)
+    views.refresh()
+    recommender = Recommender(site.deployment, views)
+    askers = [user for user in users if in_holdout(user, 0.5) == (source == "holdout")] * 4
+
+    async def served(**ask):
+        asks = (Ask(user, "feed", k, **ask) for user in askers for k in (1, 10))
+        decisions = await asyncio.gather(*map(recommender.decide, asks))
+        assert {each.source for each in decisions} == {source}
+        return {each.item for decision in decisions for each in decision.items}
+
+    async def check():
+        known, exclude = [*favourites, "never-shown", "a", "b"], ["excluded", "b", "newer"]
+        assert await served() == plain | {"excluded"}
+        assert await served(exclude=exclude) == {"a", "c"}
+        assert await served(candidates=known) == {"excluded", "a", "b"}
+        assert await served(candidates=known, exclude=exclude) == {"a"}
+        assert await served(candidates=[*known, "new", "newer"], exclude=exclude) == {"a", "new"}
+        assert await served(candidates=favourites, exclude=exclude) == set()
+
+    asyncio.run(check())
