@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from clickloop.models.deers import model
 from clickloop.models.deers.exploration import draw, inclusion_chances
-from clickloop.models.deers.ranker import Ranker
+from clickloop.models.deers.ranker import Question, Ranker
 
 if TYPE_CHECKING:
     from tests.deers.conftest import Log
@@ -108,3 +108,34 @@ def test_recall_finds_the_best_of_a_large_shelf_within_what_is_allowed(
     for allowed in (np.arange(len(items)), np.arange(1, len(items), 2)):
         choice = greedy.choose(shelf, *LIKES_FILMS, allowed, 2, np.random.default_rng(0))
         assert choice.indices == allowed[np.argsort(-q[allowed])[:2]].tolist()
+
+
+def test_unlike_questions_get_together_what_each_would_get_alone(
+    greedy: Ranker, log: "Log"
+) -> None:
+    items, rng = list(log.categories), np.random.default_rng(0)
+    extra = {"new film": "film", "new book": "book"}
+    categories = log.categories | extra
+    shelf = greedy.prepare(items, categories)
+    pools = [(range(24), []), (range(3, 24), []), ([9, 2], []), ([], []), ([1, 17], [*extra])]
+    asked = [(history, *pool) for history in (LIKES_FILMS, LIKES_BOOKS) for pool in pools]
+    questions = [
+        Question(history, greedy.offer(shelf, np.array(allowed, np.intp), others), 3)
+        for history, allowed, others in asked
+    ]
+    choices = greedy.answer(shelf, questions, rng)
+    for (history, allowed, others), choice in zip(asked, choices, strict=True):
+        names = [items[index] for index in allowed] + others
+        (q,) = greedy.q_values([history], [names], categories)
+        best = np.argsort(-q)[:3]
+        assert [(items + others)[index] for index in choice.indices] == [names[i] for i in best]
+        assert choice.scores == pytest.approx(q[best], rel=1e-5)
+
+
+def test_an_item_off_a_large_shelf_competes_with_those_recalled(greedy: Ranker, log: "Log") -> None:
+    categories = {f"extra{n}": "book" for n in range(100)}
+    shelf = greedy.prepare(list(categories), log.categories | categories | {"new film": "film"})
+    question = Question(LIKES_FILMS, greedy.offer(shelf, np.arange(50, 100), ["new film"]), 5)
+    (choice,) = greedy.answer(shelf, [question], np.random.default_rng(0))
+    assert choice.indices[0] == 100
+    assert all(50 <= index < 100 for index in choice.indices[1:])

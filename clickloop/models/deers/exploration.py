@@ -13,8 +13,9 @@ def novelty(shown: Floats) -> Floats:
 
 def inclusion_chances(weights: Floats, k: int) -> Floats:
     """Each item's chance of being among `k` drawn: by its weight, but at most 1. They sum to k."""
-    weights = weights + EVEN_SHARE * weights.mean()
-    chances: Floats = weights * (k / weights.sum())
+    total = weights.sum()
+    weights = weights + EVEN_SHARE * total / len(weights)
+    chances: Floats = weights * (k / ((1 + EVEN_SHARE) * total))
     while chances.max() > 1 + 1e-12:
         certain = chances >= 1
         rest = weights[~certain].sum() or 1.0

@@ -1,11 +1,12 @@
 """A published model, and its bytes: a checksum and a format version inside safetensors."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 import numpy as np
 import safetensors.numpy
-import torch
 import xxhash
 from msgspec import Struct
 from numpy.typing import NDArray
@@ -14,7 +15,9 @@ from safetensors import SafetensorError
 from clickloop.errors import BadInput
 from clickloop.models.deers.arrays import Floats
 from clickloop.models.deers.hyperparameters import Hyperparameters
-from clickloop.models.deers.network import Network
+
+if TYPE_CHECKING:
+    from clickloop.models.deers.network import Network
 
 FORMAT = 1
 _NETWORK = "network."
@@ -43,7 +46,7 @@ class Counted(NamedTuple):
 
 class Model(NamedTuple):
     header: Header
-    network: Network
+    network: "Network"
     counted: Counted
 
 
@@ -59,8 +62,23 @@ def to_bytes(model: Model) -> bytes:
 
 
 def from_bytes(weights: bytes) -> Model:
+    """To train on. Raises BadInput like `unpack`."""
+    import torch  # which serving does without
+
+    from clickloop.models.deers.network import Network
+
+    header, tensors, counted = unpack(weights)
+    with refusing_damage():
+        network = Network(header.hyperparameters)
+        network.load_state_dict(
+            {name: torch.tensor(tensors[name]) for name in network.state_dict()}
+        )
+    return Model(header, network, counted)
+
+
+def unpack(weights: bytes) -> tuple[Header, _Tensors, Counted]:
     """Raises BadInput unless the model is whole, finite and in a format that this code reads."""
-    try:
+    with refusing_damage():
         tensors: _Tensors = safetensors.numpy.load(weights)
         if not np.array_equal(tensors.pop("checksum"), _checksum(tensors)):
             raise BadInput("the model is damaged: its checksum does not match")
@@ -69,14 +87,21 @@ def from_bytes(weights: bytes) -> Model:
         if not all(np.isfinite(array).all() for array in tensors.values()):
             raise BadInput("the model has weights that are not finite")
         header = msgspec.msgpack.decode(tensors["header"].tobytes(), type=Header)
-        network = Network(header.hyperparameters)
-        network.load_state_dict(
-            {name: torch.tensor(tensors[_NETWORK + name]) for name in network.state_dict()}
-        )
         counted = Counted(*(tensors[name].astype(np.float32) for name in Counted._fields))
-    except (SafetensorError, msgspec.DecodeError, KeyError, ValueError, RuntimeError) as error:
+    network = {
+        name.removeprefix(_NETWORK): array
+        for name, array in tensors.items()
+        if name.startswith(_NETWORK)
+    }
+    return header, network, counted
+
+
+@contextmanager
+def refusing_damage() -> Iterator[None]:
+    try:
+        yield
+    except (SafetensorError, msgspec.DecodeError, LookupError, ValueError, RuntimeError) as error:
         raise BadInput(f"the model is damaged: {error!r}") from error
-    return Model(header, network, counted)
 
 
 def _checksum(tensors: _Tensors) -> NDArray[np.uint8]:

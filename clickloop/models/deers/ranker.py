@@ -1,32 +1,32 @@
-"""Answers requests from a published model."""
+"""Answers requests from a published model. It needs no torch."""
 
-from collections.abc import Mapping, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, repeat
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from clickloop.models.choice import Choice
 from clickloop.models.deers.arrays import Floats, Ints
-from clickloop.models.deers.exploration import draw, inclusion_chances, novelty
-from clickloop.models.deers.model import from_bytes
-from clickloop.models.deers.network import Candidates, Items, States
+from clickloop.models.deers.exploration import draw, novelty
+from clickloop.models.deers.model import refusing_damage, unpack
+from clickloop.models.deers.operations import numpy_settings
+from clickloop.models.deers.q_function import Candidates, FrozenNetwork, Items, States
 from clickloop.models.deers.rates import CLICKS
 from clickloop.models.deers.recall import Recall
+from clickloop.models.deers.shelf import Offer, Shelf, Stock
 
-Histories = Sequence[tuple[Sequence[str], Sequence[str]]]  # clicked and skipped, oldest first
-_PADDING = (0, 0, 0, 0)
+Sequences = tuple[Sequence[str], Sequence[str]]  # clicked and skipped, oldest first
+Histories = Sequence[Sequences]
+PAIRS_AT_ONCE = 2_048  # of a state and an item: the layers of so many stay in the CPU's cache
+_FIELDS = len(Items._fields)
 
 
-class Shelf(NamedTuple):
-    """A slot's items, with all the work done that does not depend on the user."""
-
-    categories: Mapping[str, str]
-    candidates: Candidates  # [1, n]
-    novelty: Floats  # [n]
-    recall: Recall | None  # for more items than one request scores
+class Question(NamedTuple):
+    history: Sequences
+    offer: Offer
+    k: int
 
 
 class Ranker:
@@ -35,27 +35,34 @@ class Ranker:
     Raises BadInput if `weights` are damaged, not finite or in a newer format.
     """
 
+    @numpy_settings()
     def __init__(self, weights: bytes) -> None:
-        self._header, network, self._counted = from_bytes(weights)
-        self._network = network.requires_grad_(False)
+        self._header, tensors, self._counted = unpack(weights)
         self._hyperparameters = self._header.hyperparameters
+        self._network = FrozenNetwork(self._hyperparameters, tensors)
         self._item_numbers = _numbered(self._header.items)
         self._category_numbers = _numbered(self._header.categories)
+        with refusing_damage():  # a weight that is missing or misshapen shows when it is used
+            self._new_user = self._states([((), ())], {})
+            self._q(self._new_user, [self._stock([""], {})])
 
-    @torch.inference_mode()
+    @numpy_settings()
     def prepare(self, items: Sequence[str], categories: Mapping[str, str]) -> Shelf:
         """Takes time in proportion to `items`. `categories` is kept, to place history items too."""
-        described = self._items([self._describe(item, categories) for item in items], (1, -1))
-        optimism = self._hyperparameters.optimism
-        rates, shown = self._rates(items, categories, optimism)
-        candidates = self._network.encode_candidates(described, rates)
-        recall = None
-        if len(items) > self._hyperparameters.recall_size:
-            q = self._network.score(self._new_user, candidates)[0].numpy()
-            embedded = np.flatnonzero(described.item_row[0].numpy())
-            embeddings = candidates.embedding[0].numpy()[embedded]
-            recall = Recall(described.category[0].numpy(), q, embedded, embeddings)
-        return Shelf(categories, candidates, novelty(shown.astype(np.float64)), recall)
+        if len(items) <= self._hyperparameters.recall_size:
+            stock = self._stock(items, categories)
+            return Shelf(categories, stock, self._candidates([stock]) if items else None, None)
+        starts = range(0, len(items), PAIRS_AT_ONCE)  # in parts, which also lets other threads run
+        parts = [self._stock(items[at : at + PAIRS_AT_ONCE], categories) for at in starts]
+        q = np.concatenate([self._q(self._new_user, [part])[0] for part in parts])
+        stock = Stock.joined(parts)
+        described = Items(*stock.described.T)
+        embedded = np.flatnonzero(described.item_row)
+        embeddings = self._network.embed(Items(*stock.described[embedded].T))
+        return Shelf(categories, stock, None, Recall(described.category, q, embedded, embeddings))
+
+    def offer(self, shelf: Shelf, allowed: Ints | None, extra: Sequence[str] = ()) -> Offer:
+        return Offer(shelf, allowed, self._stock(extra, shelf.categories) if extra else None)
 
     def choose(
         self,
@@ -69,7 +76,6 @@ class Ranker:
         """Up to `k` items of the shelf, or of its distinct indices in `allowed`."""
         return self.choose_for_many(shelf, [(clicked, skipped)], allowed, k, rng)[0]
 
-    @torch.inference_mode()
     def choose_for_many(
         self,
         shelf: Shelf,
@@ -78,108 +84,168 @@ class Ranker:
         k: int,
         rng: np.random.Generator,
     ) -> list[Choice]:
-        """`choose` for several users, at a fraction of the cost each."""
-        pool = np.arange(len(shelf.novelty)) if allowed is None else allowed
-        k = min(k, len(pool))
-        if k <= 0:
-            return [Choice([], [], []) for _ in histories]
-        states = self._states(histories, shelf.categories)
-        chances = inclusion_chances(shelf.novelty[pool], k)
-        chance_at_a_position = np.zeros(len(shelf.novelty))
-        chance_at_a_position[pool] = chances / k
-        exploration = self._hyperparameters.exploration
+        """`choose` for several users."""
+        offer = Offer(shelf, allowed)
+        return self.answer(shelf, [Question(history, offer, k) for history in histories], rng)
 
-        choices = []
-        for user, (scored, q) in enumerate(self._scored(shelf, states, allowed, k)):
-            top = np.argpartition(-q, k - 1)[:k]
-            top = top[np.argsort(-q[top], kind="stable")]
-            best = chosen = scored[top]
-            scores = q[top]
-            if rng.random() < exploration:
-                chosen = pool[draw(chances, k, rng)]
-                scores = self._q(states.take(torch.tensor([user])), shelf, chosen)[0]
-            propensities = exploration * chance_at_a_position[chosen]
-            propensities += (1 - exploration) * (chosen == best)
-            choices.append(Choice(chosen.tolist(), scores.tolist(), propensities.tolist()))
-        return choices
+    @numpy_settings()
+    def answer(
+        self, shelf: Shelf, questions: Sequence[Question], rng: np.random.Generator
+    ) -> list[Choice]:
+        """Several questions about one shelf cost a fraction of what they would one by one."""
+        if not questions:
+            return []
+        states = self._states([question.history for question in questions], shelf.categories)
+        shortlists = [self._shortlist(each, states, user) for user, each in enumerate(questions)]
+        q = dict(self._scored(shelf, states, [each.offer for each in questions], shortlists))
+        return [
+            self._choice(each, states, user, shortlists[user], q[user], rng)
+            if min(each.k, len(each.offer)) > 0
+            else Choice([], [], [])
+            for user, each in enumerate(questions)
+        ]
 
-    @torch.inference_mode()
+    @numpy_settings()
     def q_values(
         self, histories: Histories, lists: Sequence[Sequence[str]], categories: Mapping[str, str]
     ) -> list[Floats]:
         """Q for each user's own list of items, without exploration or optimism."""
-        items = [item for shown in lists for item in shown]
-        described = self._items([self._describe(item, categories) for item in items], (-1, 1))
-        rates, _ = self._rates(items, categories, optimism=0.0)
-        sizes = [len(shown) for shown in lists]
-        owner = torch.repeat_interleave(torch.tensor(sizes))
-        states = self._states(histories, categories).take(owner)
-        candidates = self._network.encode_candidates(described, rates.transpose(0, 1))
-        q = self._network.score(states, candidates)[:, 0].numpy()
-        return np.split(q, np.cumsum(sizes)[:-1])
+        stocks = {
+            user: self._stock(items, categories, is_optimistic=False)
+            for user, items in enumerate(lists)
+            if items
+        }
+        q = dict(self._q_of_each(self._states(histories, categories), stocks))
+        return [q.get(user, np.zeros(0, np.float32)) for user in range(len(lists))]
+
+    def _choice(
+        self,
+        question: Question,
+        states: States,
+        user: int,
+        shortlist: Ints | None,
+        q: Floats,
+        rng: np.random.Generator,
+    ) -> Choice:
+        offer, exploration = question.offer, self._hyperparameters.exploration
+        k = min(question.k, len(offer))
+        top = _top(q, k)
+        best = chosen = top if shortlist is None else shortlist[top]
+        scores, chances = q[top], offer.chances(k)
+        if rng.random() < exploration:
+            chosen = draw(chances, k, rng)
+            if shortlist is None:
+                scores = q[chosen]
+            else:
+                scores = self._q(states.take([user]), [offer.stock(chosen)])[0]
+        propensities = [
+            exploration * chances.item(place) / k + (1 - exploration) * (place == greedy)
+            for place, greedy in zip(chosen.tolist(), best.tolist(), strict=True)
+        ]
+        return Choice(offer.indices[chosen].tolist(), scores.tolist(), propensities)
+
+    def _shortlist(self, question: Question, states: States, user: int) -> Ints | None:
+        """The places that it is worth scoring, unless that is all of them."""
+        offer, size = question.offer, max(question.k, self._hyperparameters.recall_size)
+        if offer.shelf.recall is None or len(offer.allowed) <= size:
+            return None
+        liked, taste = states.category[user, 0], states.taste[user, 0]
+        recalled = offer.shelf.recall.shortlist(size, offer.is_allowed, liked, taste)
+        return np.append(offer.places[recalled], np.arange(len(offer.allowed), len(offer)))
 
     def _scored(
-        self, shelf: Shelf, states: States, allowed: Ints | None, k: int
-    ) -> list[tuple[Ints, Floats]]:
-        """For each state, the items that it is worth scoring, and their Q."""
-        pool = np.arange(len(shelf.novelty)) if allowed is None else allowed
-        size = max(k, self._hyperparameters.recall_size)
-        if shelf.recall is None or len(pool) <= size:
-            return [(pool, q) for q in self._q(states, shelf, allowed)]
-        is_allowed = np.zeros(len(shelf.novelty), dtype=bool)
-        is_allowed[pool] = True
-        scored = []
-        for user in range(len(states.taste)):
-            liked, taste = states.category[user, 0].numpy(), states.taste[user, 0].numpy()
-            shortlist = shelf.recall.shortlist(size, is_allowed, liked, taste)
-            q = self._q(states.take(torch.tensor([user])), shelf, shortlist)
-            scored.append((shortlist, q[0]))
-        return scored
+        self, shelf: Shelf, states: States, offers: list[Offer], shortlists: list[Ints | None]
+    ) -> Iterator[tuple[int, Floats]]:
+        """Each user's Q values. To score the whole shelf is quicker than to pick out most of it."""
+        sharing, stocks = [], {}
+        for user, offer in enumerate(offers):
+            if shelf.candidates and not offer.extra and 3 * len(offer) >= 2 * shelf.size:
+                sharing.append(user)
+            elif len(offer):
+                stocks[user] = offer.stock(shortlists[user])
+        yield from self._q_of_each(states, stocks)
+        while sharing and shelf.candidates:
+            users = _take_group(sharing, shelf.size)
+            q = self._network.score(states.take(np.array(users)), shelf.candidates)
+            for user, row in zip(users, q, strict=True):
+                yield user, row.take(offers[user].allowed)
 
-    def _q(self, states: States, shelf: Shelf, index: Ints | None) -> Floats:
-        candidates = shelf.candidates
-        if index is not None:
-            candidates = candidates.take(torch.tensor(index))
-        return self._network.score(states, candidates).numpy()
+    def _q_of_each(self, states: States, stocks: dict[int, Stock]) -> Iterator[tuple[int, Floats]]:
+        """For each user's own stock. Those of like size are padded to share a pass."""
+        sizes = {user: len(stock.novelty) for user, stock in stocks.items()}
+        waiting = sorted(sizes, key=sizes.__getitem__)
+        while waiting:
+            users = _take_group(waiting, sizes[waiting[-1]])
+            q = self._q(states.take(np.array(users)), [stocks[user] for user in users])
+            yield from ((user, row[: sizes[user]]) for user, row in zip(users, q, strict=True))
 
-    @cached_property
-    def _new_user(self) -> States:
-        return self._states([((), ())], {})
+    def _q(self, states: States, stocks: Sequence[Stock]) -> Floats:
+        q: Floats = self._network.score(states, self._candidates(stocks))
+        return q
+
+    def _candidates(self, stocks: Sequence[Stock]) -> Candidates:
+        shape = len(stocks), max(len(stock.novelty) for stock in stocks)
+        described = np.zeros((_FIELDS, *shape), np.int64)
+        rates = np.zeros((*shape, stocks[0].rates.shape[1]), np.float32)
+        for row, stock in enumerate(stocks):
+            described[:, row, : len(stock.rates)] = stock.described.T
+            rates[row, : len(stock.rates)] = stock.rates
+        return self._network.encode_candidates(Items(*described), rates)
 
     def _states(self, histories: Histories, categories: Mapping[str, str]) -> States:
         length = self._hyperparameters.history_length
-        described: list[tuple[int, int, int, int]] = []
+        items: list[str | None] = []
         for history in histories:
             for sequence in history:
-                described += [_PADDING] * (length - len(sequence))
-                described += [self._describe(item, categories) for item in sequence[-length:]]
-        return self._network.encode_states(self._items(described, (-1, 2, length)))
+                items += [None] * (length - len(sequence))
+                items += sequence[-length:]
+        described = self._described(items, categories).reshape(_FIELDS, -1, 2, length)
+        return self._network.encode_states(Items(*described))
 
-    def _describe(self, item: str, categories: Mapping[str, str]) -> tuple[int, int, int, int]:
-        """The fields of `Items`. A hash serves as identity, since it is only ever compared."""
-        item_row = self._header.item_rows.get(item, 0)
-        category = categories.get(item)
-        if category is None:
-            return hash(item) or 1, 0, item_row, 0
-        category_row = self._header.category_rows.get(category, 0)
-        return hash(item) or 1, hash(category) or 1, item_row, category_row
+    def _described(self, items: Sequence[str | None], categories: Mapping[Any, str]) -> Ints:
+        """The fields of `Items`, [4, n]. A hash serves as identity: it is only ever compared."""
+        named = [*map(categories.get, items)]
+        fields = chain(
+            [0 if item is None else hash(item) or 1 for item in items],
+            [0 if name is None else hash(name) or 1 for name in named],
+            _numbers(self._header.item_rows, items),
+            _numbers(self._header.category_rows, named),
+        )
+        return np.fromiter(fields, np.int64, _FIELDS * len(items)).reshape(_FIELDS, -1)
 
-    @staticmethod
-    def _items(described: list[tuple[int, int, int, int]], shape: tuple[int, ...]) -> Items:
-        columns = np.array(described, dtype=np.int64).reshape(-1, len(Items._fields)).T.copy()
-        return Items(*(torch.from_numpy(column.reshape(shape)) for column in columns))
-
-    def _rates(
-        self, items: Sequence[str], categories: Mapping[str, str], optimism: float
-    ) -> tuple[torch.Tensor, Floats]:
-        """Each item's rates, or else its category's, [1, n, RATES]; and its impressions, [n]."""
+    def _stock(
+        self, items: Sequence[str], categories: Mapping[str, str], is_optimistic: bool = True
+    ) -> Stock:
+        """An item without counts has its category's rates."""
         counted = self._counted
-        item = np.array([self._item_numbers.get(name, 0) for name in items], dtype=np.intp)
-        category = [self._category_numbers.get(categories.get(name), 0) for name in items]
+        item = np.fromiter(_numbers(self._item_numbers, items), np.intp)
+        category = np.fromiter(
+            _numbers(self._category_numbers, map(categories.get, items)), np.intp
+        )
         rates = np.where(item[:, None], counted.item_rates[item], counted.category_rates[category])
-        rates[:, CLICKS] += optimism * counted.click_doubt[item]
-        return torch.from_numpy(rates)[None], counted.shown[item]
+        if is_optimistic:
+            rates[:, CLICKS] += self._hyperparameters.optimism * counted.click_doubt[item]
+        described = self._described(items, categories).T.copy()
+        return Stock(described, rates, novelty(counted.shown[item].astype(np.float64)))
 
 
-def _numbered(names: Sequence[str]) -> dict[str | None, int]:
+def _top(q: Floats, k: int) -> Ints:
+    if k == 1:
+        return q.argmax(keepdims=True)
+    top = np.argpartition(-q, k - 1)[:k]
+    return top[np.argsort(-q[top], kind="stable")]
+
+
+def _take_group(waiting: list[int], items_each: int) -> list[int]:
+    """Remove and return the last of them, as many as go into one pass."""
+    group = waiting[-max(PAIRS_AT_ONCE // items_each, 1) :]
+    del waiting[-len(group) :]
+    return group
+
+
+def _numbered(names: Sequence[str]) -> dict[str, int]:
     return {name: number for number, name in enumerate(names, start=1)}
+
+
+def _numbers(numbered: Mapping[Any, int], names: Iterable[str | None]) -> Iterator[int]:
+    return map(numbered.get, names, repeat(0))

@@ -1,5 +1,7 @@
 """Narrows a large catalogue to the items worth scoring for one user."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from clickloop.models.deers.arrays import Flags, Floats, Ints, starts_of_runs
@@ -12,14 +14,14 @@ class Recall:
     """
 
     def __init__(self, category: Ints, q: Floats, embedded: Ints, embeddings: Floats) -> None:
-        self._categories, numbers = np.unique(category, return_inverse=True)
-        by_category = np.lexsort((-q, numbers))
+        categories, self._category = np.unique(category, return_inverse=True)
+        self._category_numbers = {each: number for number, each in enumerate(categories.tolist())}
+        by_category = np.lexsort((-q, self._category))
         rank = np.empty(len(q), dtype=np.intp)
-        rank[by_category] = np.arange(len(q)) - starts_of_runs(numbers[by_category])
+        rank[by_category] = np.arange(len(q)) - starts_of_runs(self._category[by_category])
         self._best = np.argsort(-q, kind="stable")
         # The best of each category, then the second best of each, and so on.
         self._in_turns = np.lexsort((-q, rank))
-        self._category_in_turns = numbers[self._in_turns]
         self._embedded = embedded
         self._embeddings = embeddings
 
@@ -27,23 +29,29 @@ class Recall:
         """Up to `size` allowed items, a quarter each: the best of the `liked` categories, the
         nearest to `taste`, the best of every category, and the best of all.
         """
-        is_liked = np.isin(self._categories, liked)
-        sources = (
-            self._in_turns[is_liked[self._category_in_turns]],
-            self._embedded[np.argsort(-(self._embeddings @ taste))],
-            self._in_turns,
-            self._best,
-        )
-        open_to_us = allowed.copy()
+        numbers, is_open = self._category_numbers, allowed.copy()
+        is_liked = np.zeros(len(numbers), dtype=bool)
+        is_liked[[numbers[each] for each in liked.tolist() if each in numbers]] = True
+
+        def is_open_and_liked(items: Ints) -> Flags:
+            return is_open.take(items) & is_liked.take(self._category.take(items))
+
+        sources: list[tuple[Ints, Callable[[Ints], Flags]]] = [
+            (self._in_turns if is_liked.any() else self._in_turns[:0], is_open_and_liked),
+            (self._embedded[np.argsort(self._embeddings @ -taste)], is_open.take),
+            (self._in_turns, is_open.take),
+            (self._best, is_open.take),
+        ]
         found: list[Ints] = []
-        for quarter, source in enumerate(sources, start=1):
+        for quarter, (ranked, fits) in enumerate(sources, start=1):
             room = size * quarter // len(sources) - sum(map(len, found))
-            found.append(_first_open(source, open_to_us, room))
-            open_to_us[found[-1]] = False
+            found.append(_first(ranked, fits, room))
+            is_open[found[-1]] = False
         return np.concatenate(found)
 
 
-def _first_open(ranked: Ints, is_open: Flags, count: int) -> Ints:
-    head = ranked[: 8 * count]  # nearly always enough, and far less to look through
-    found = head[is_open[head]]
-    return (found if len(found) >= count else ranked[is_open[ranked]])[:count]
+def _first(ranked: Ints, fits: Callable[[Ints], Flags], count: int) -> Ints:
+    reach = 8 * count  # nearly always enough, and far less to look through
+    while len(found := ranked[:reach][fits(ranked[:reach])]) < count and reach < len(ranked):
+        reach *= 8
+    return found[:count]
