@@ -30,7 +30,12 @@ def evaluate(
     The slot that is tested is --slot, or else the busiest.
     """
     from clickloop.models.evaluation.split import attributed, split_by_time
-    from clickloop.producers.advice import require_events, require_format
+    from clickloop.producers.advice import (
+        on_columns,
+        require_columns,
+        require_events,
+        require_format,
+    )
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
     from clickloop.producers.user_sample import UserSample
@@ -39,9 +44,12 @@ def evaluate(
     settings = load_settings(config)
     log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
     require_format(log_file)
+    require_columns(log_file, flags.located())
     sample = UserSample(round(sample_mb * 1e6), user_events=sys.maxsize)
     log = WholeLog.of(sample.drawn_from(log_file))
     require_events(log_file)
+    for cause in on_columns(log_file):
+        print(cause, file=sys.stderr)
     slot = flags.slot or log.busiest_slot()
     options = settings.slots.get(slot, Slot())
     users = attributed(log.events, slot, settings)

@@ -46,7 +46,7 @@ def replay(
     config: Config = None,
 ) -> None:
     """Publish a log file to the events topic."""
-    from clickloop.producers.advice import require_format
+    from clickloop.producers.advice import require_columns, require_format
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
 
@@ -55,6 +55,7 @@ def replay(
     if not file.exists():
         raise BadInput(f"there is no file {file}")
     require_format(log_file)
+    require_columns(log_file, flags.located())
     if rejects:
         log_file.on_reject = lambda n, reason: print(
             json.dumps({log_file.unit: n, "reason": reason}), file=rejects
@@ -66,14 +67,15 @@ def replay(
 
 
 def _publish(file: "LogFile", settings: Settings, url: str | None, again: bool) -> None:
-    from clickloop.producers.advice import on_reading, require_events
-    from clickloop.producers.api_client import ApiClient
+    from clickloop.producers.advice import on_columns, on_reading, require_events
     from clickloop.producers.replay import LogSink, Replay
     from clickloop.state.deployment import Deployment
 
     with ExitStack() as resources:
         sink: Sink
         if url:
+            from clickloop.producers.api_client import ApiClient
+
             sink = api = ApiClient(url, settings)
             where = api.address
         else:
@@ -87,7 +89,7 @@ def _publish(file: "LogFile", settings: Settings, url: str | None, again: bool) 
     if publishing.skipped:
         print(f"{publishing.skipped:,} more were left out, as an earlier replay had passed them.")
     require_events(file)
-    if cause := on_reading(file):
+    for cause in filter(None, (on_reading(file), *on_columns(file))):
         print(cause)
 
 

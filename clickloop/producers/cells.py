@@ -1,10 +1,9 @@
-"""Find values in a record, and read them as people and exports spell them."""
+"""Read names and values as people and exports spell them."""
 
 import ast
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any
@@ -15,6 +14,7 @@ from clickloop.errors import BadInput
 from clickloop.events import UNDECODABLE
 
 Record = dict[str, Any]  # a JSON object, or a row by its headers
+NUMBERS = int, float, Decimal
 
 _NAME_LENGTH, _KEYS_LENGTH = 300, 50_000  # records come from outside, and their names are cached
 _LITERAL_LENGTH = 100_000  # Python's parser needs a hundred times as much memory
@@ -43,17 +43,6 @@ def by_folded(keys: tuple[str, ...]) -> dict[str, str]:
     return {fold(key): key for key in reversed(keys)}
 
 
-def find(record: Record, paths: Iterable[str]) -> Any:
-    """The first value that is there and not empty. A path goes into a list by its first entry."""
-    for path in paths:
-        value = record.get(path)
-        if value is None:
-            value = _find_loosely(record, path)
-        if value is not None and value != "":
-            return value
-    return None
-
-
 def nested(value: Any) -> Any:
     """Warehouses export objects and lists as JSON text, and pandas as Python's."""
     if not (isinstance(value, str) and value.startswith(("{", "["))):
@@ -69,39 +58,48 @@ def nested(value: Any) -> Any:
 
 def as_list(value: Any) -> list[Any]:
     """A list, the text of one, or ids between commas, semicolons or bars."""
-    value = nested(value)
-    if isinstance(value, str):
+    if isinstance(value, str) and isinstance(value := nested(value), str):
         return [each for part in _LIST_SEPARATORS.split(value) if (each := part.strip())]
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
+def as_objects(value: Any) -> list[Record]:
+    return [each for each in as_list(value) if isinstance(each, dict)]
+
+
 def as_id(value: Any, field: str) -> str | None:
     """Raises `UnicodeError` for text that was read with bytes of another encoding in it."""
-    if isinstance(value, str):
-        return value if value and value.encode() else None
-    if value is None or (isinstance(value, float) and math.isnan(value)):
+    if value is None:
         return None
-    is_number = isinstance(value, int | float | Decimal) and not isinstance(value, bool)
+    if isinstance(value, str):
+        return value if value and (value.isascii() or value.encode()) else None
+    if type(value) is int:
+        return str(value)
+    if isinstance(value, float) and math.isnan(value):
+        return None
     if isinstance(value, float) and abs(value) >= 2**53:
         raise BadInput(f"`{field}` has lost digits as a float; export it as text: {value}")
-    if is_number and value % 1 == 0:  # a column of integers with gaps is often saved as floats
+    if type(value) in NUMBERS and value % 1 == 0:  # integers with gaps are often saved as floats
         return str(int(value))
     raise BadInput(f"`{field}` is neither text nor a whole number: {str(value)[:40]}")
 
 
 def as_category(value: Any) -> str | None:
     """Of several, the first."""
-    values = value if isinstance(value, list) else (value,)
-    return next(filter(None, (as_id(each, "category") for each in values)), None)
+    if not isinstance(value, list):
+        return as_id(value, "category")
+    return next(filter(None, (as_id(each, "category") for each in value)), None)
 
 
 def as_number(value: Any) -> float | None:
     """None for what is not plainly a finite number. `yes` and `true` are 1."""
-    if isinstance(value, str):
+    if value is None or value == "":
+        return None
+    if isinstance(value, str) and not value.isdecimal():
         value = unicodedata.normalize("NFKC", value).strip().lower()
         value = _TRUTH.get(value, value)
-    if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
-        value = value.replace(",", ".")
+        if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
+            value = value.replace(",", ".")
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):
@@ -111,7 +109,7 @@ def as_number(value: Any) -> float | None:
 
 def as_position(value: Any) -> int | None:
     """None for anything else: trackers also put words and -1 there."""
-    number = None if value is None else as_number(value)
+    number = as_number(value)
     return int(number) if number is not None and number >= 0 and number % 1 == 0 else None
 
 
@@ -120,13 +118,3 @@ def as_flag(value: Any, field: str) -> bool:
     if number not in (0, 1):
         raise BadInput(f"`{field}` is not 1, 0, true, false, yes or no: {str(value)[:40]!r}")
     return number == 1
-
-
-def _find_loosely(record: Record, path: str) -> Any:
-    if key := by_folded(tuple(record)).get(fold(path)):  # also a path flattened into one header
-        return record[key]
-    outer, dot, rest = path.partition(".")
-    inner = nested(find(record, (outer,))) if dot else None
-    if isinstance(inner, list) and inner:
-        inner = inner[0]
-    return find(inner, (rest,)) if isinstance(inner, dict) else None

@@ -9,6 +9,7 @@ from clickloop.mapping import Mapping
 from clickloop.models.off_policy import Floats, Logged
 from clickloop.producers.cells import Record, as_number, by_folded, fold
 from clickloop.producers.record_file import RecordFile
+from clickloop.producers.table import Totals
 
 FIELDS = ("item", "position", "reward", "propensity", "target")
 
@@ -23,6 +24,8 @@ class ImpressionTable:
         self._rows: list[int] = []
         self._cells: dict[str, list[object]] = {}
         for number, record in self._file:
+            if isinstance(record, Totals):
+                continue
             if not isinstance(record, dict):
                 cause = record if isinstance(record, BadInput) else "it is not a row of a table"
                 raise BadInput(f"row {number:,} of {path}: {cause}")

@@ -1,7 +1,7 @@
 """Read a file in any format as checked events."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence, Set
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -12,20 +12,22 @@ import msgspec
 from clickloop import clock
 from clickloop.errors import BadInput
 from clickloop.events import Event, Message
+from clickloop.mapping import DateOrder, Field
 from clickloop.producers.cells import Record, fold
 from clickloop.producers.formats import FORMATS, Translator, checked
 from clickloop.producers.formats.base import PLACE, Ignored
 from clickloop.producers.record_file import RecordFile
-from clickloop.producers.table import Header
+from clickloop.producers.table import Header, Totals
 from clickloop.producers.times import AmbiguousTime, UnknownDateOrder
 from clickloop.state.edits import ItemEdit
 
 RECORD_EVENTS = 1_024  # the most that one record can give
 _KINDS_KEPT = 1_000  # of reasons and of ignored names
 _SAMPLE = 5_000  # records by which a format is guessed
+_LOOK_AHEAD = 100  # events between looks at which columns have come
 
 
-class Encoded(NamedTuple):
+class Encoded(msgspec.Struct, gc=False):
     event: Event
     json: bytes  # in the native format
     number: int  # rises through the file, and depends only on the event's place in it
@@ -70,18 +72,34 @@ class LogFile:
         for number, record in self._placed():
             try:
                 found = self._found(record)
-                now = clock.now()
-                accepted = [checked(each, now) for each in found]
+                accepted: list[Encoded | ItemEdit] = []
+                for place, message in enumerate(found, number * RECORD_EVENTS):
+                    each = checked(message, clock.now())
+                    accepted.append(each if isinstance(each, ItemEdit) else Encoded(*each, place))
             except AmbiguousTime as error:
                 raise BadInput(f"{self.unit} {number:,} of {self.path}: {error}") from None
             except BadInput as error:
                 self._reject(number, str(error))
                 continue
-            if isinstance(found, Ignored):
+            if accepted:
+                self.understood += 1
+                yield from accepted
+            elif isinstance(found, Ignored):
                 self._ignore(found.name)
-            self.understood += bool(found)
-            for place, each in enumerate(accepted, number * RECORD_EVENTS):
-                yield each if isinstance(each, ItemEdit) else Encoded(*each, place)
+
+    def unmet(self) -> dict[Field, str]:
+        """The mapping's columns that none of the events read so far has had."""
+        return self._translate.unmet() if self.understood else {}
+
+    def lacking(self, fields: Set[Field]) -> dict[Field, str]:
+        """Those of `fields` whose column no event has. Reads ahead only until all have come."""
+        if not (fields and self.path.is_file()):
+            return {}
+        ahead = LogFile(self.path, Translator(self.format, self._translate.mapping))
+        events = iter(ahead)
+        while [*islice(events, _LOOK_AHEAD)] and not fields.isdisjoint(ahead.unmet()):
+            pass
+        return {field: name for field, name in ahead.unmet().items() if field in fields}
 
     def likelier_format(self) -> str | None:
         """Another format, if this one reads the top of the file badly and that one better."""
@@ -113,11 +131,12 @@ class LogFile:
         return RecordFile(self.path, columns, mapping, least=0 if form.files_only else 2)
 
     def _placed(self) -> Iterator[tuple[int, bytes | Record | BadInput]]:
-        records = self._records
-        for index, (number, record) in enumerate(records):
+        records, is_checked = self._records, False
+        for number, record in records:
             if records.header and isinstance(record, dict):
-                if index == 0:
+                if not is_checked:
                     self._check_columns()
+                    is_checked = True
                 record[PLACE] = f"{records.fingerprint}-{number}"
             yield number, record
 
@@ -135,20 +154,21 @@ class LogFile:
 
     def _found(self, record: bytes | Record | BadInput) -> Sequence[Message | ItemEdit]:
         if isinstance(record, BadInput):
+            if isinstance(record, Totals):
+                return Ignored(str(record))
             raise record
         try:
             found = self._translate(record)
         except UnknownDateOrder as error:
             if not (order := error.evident or self._evident_date_order()):
                 raise
-            mapping = msgspec.structs.replace(self._translate.mapping, date_order=order)
-            self._translate = Translator(self.format, mapping)
+            self._translate = self._translate.with_date_order(order)
             found = self._translate(record)
         if len(found) > RECORD_EVENTS:
             raise BadInput(f"the record holds more than {RECORD_EVENTS:,} events")
         return found
 
-    def _evident_date_order(self) -> str | None:
+    def _evident_date_order(self) -> DateOrder | None:
         """Look ahead for a date, such as 13/02/2024, that can be read in only one way."""
         ahead = LogFile(self.path, self._translate)._placed() if self.path.is_file() else ()
         for _, record in ahead:

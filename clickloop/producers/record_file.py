@@ -3,10 +3,12 @@
 import gzip
 import io
 import json
+import math
 import re
 import zlib
 from collections.abc import Collection, Iterator
-from itertools import chain
+from functools import partial
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -50,11 +52,10 @@ class RecordFile:
         try:
             with self.path.open("rb") as stored:
                 is_parquet = stored.peek().startswith(_PARQUET_MAGIC)
-                for count, (number, record) in enumerate(
-                    self._parquet() if is_parquet else self._text(stored)
-                ):
-                    if count % 1_000 == 0 and not is_parquet and stored.seekable():
-                        self.position = stored.tell()
+                look_at = 0 if stored.seekable() and not is_parquet else math.inf
+                for number, record in self._parquet() if is_parquet else self._text(stored):
+                    if number >= look_at:
+                        self.position, look_at = stored.tell(), number + 1_000
                     yield number, record
         except FileNotFoundError:
             raise BadInput(f"there is no file {self.path}") from None
@@ -70,9 +71,9 @@ class RecordFile:
         encoding = self._mapping.encoding or json.detect_encoding(plain.peek(4))
         # Wrong bytes are kept, so that they cost only the records that need them.
         with io.TextIOWrapper(plain, encoding, "surrogateescape", newline="") as text:
-            lines = iter(lambda: text.readline(LINE_LENGTH), "")
+            lines = iter(partial(text.readline, LINE_LENGTH), "")
             # Files that were joined have a byte-order mark wherever one began.
-            yield from self._laid_out(line.lstrip(_BOM) for line in lines)
+            yield from self._laid_out(map(str.lstrip, lines, repeat(_BOM)))
 
     def _laid_out(self, lines: Iterator[str]) -> Iterator[Numbered]:
         head = _head(lines)
@@ -150,4 +151,4 @@ def _is_cut(line: str) -> bool:
 
 
 def _as_bytes(text: str) -> bytes:
-    return text.encode(errors="surrogateescape")
+    return text.encode("utf-8", "surrogateescape")

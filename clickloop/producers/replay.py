@@ -11,7 +11,6 @@ from xxhash import xxh3_64_hexdigest, xxh3_128
 
 from clickloop import limits
 from clickloop.errors import BadInput
-from clickloop.events import Replayed
 from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.producers.log_file import Encoded, LogFile
 from clickloop.state.deployment import Deployment, home_of
@@ -59,7 +58,7 @@ class Chain:
         home = home_of(found.event.user, len(self._last))
         if found.number <= self._last[home]:
             return None
-        link = msgspec.json.encode(Replayed(self._name, found.number, self._last[home]))
+        link = msgspec.json.encode((self._name, found.number, self._last[home]))  # a `Replayed`
         linked = b'%b,"clickloop_replay":%b}' % (found.json[:-1], link)
         if len(linked) > limits.EVENT_BYTES:
             return found.json  # or its rejection would break the chain

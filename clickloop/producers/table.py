@@ -1,6 +1,7 @@
 """Rows of delimited text, under a header that may have a title above it."""
 
 import csv
+import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
@@ -11,6 +12,20 @@ from clickloop.producers.cells import Record, fold
 SEPARATORS = ",;\t"
 CELL_LENGTH = 1024 * 1024  # also bounds what a stray quote can swallow
 _NULLS = {"NULL": "", "\\N": ""}
+_TOTALS = {
+    spelling + colon
+    for label in (
+        *("Total", "Totals", "Grand total", "Subtotal", "Sum", "Summe", "Gesamt"),
+        *("Gesamtergebnis", "Total général", "Total general", "Totale", "Totaal", "合計", "总计"),
+    )
+    for spelling in (label, label.title(), label.upper())
+    for colon in ("", ":")
+}
+_FIGURE = re.compile(r"\W*(\d[\d.,'\s]*\W*)?")  # as 1,234.50 or 12 %; or nothing
+
+
+class Totals(BadInput):
+    """A spreadsheet's row of sums: a label such as Total, and then only figures."""
 
 
 class Header(NamedTuple):
@@ -49,10 +64,15 @@ def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Record | B
     for number, cells in _split(iter(lines), header):
         if isinstance(cells, BadInput):
             yield number, cells
-        elif any(cells[width:]):
+        elif len(cells) > width and any(cells[width:]):
             yield number, BadInput(f"the row has more cells than the header's {width}")
-        elif any(cells) and cells != names:
-            cells += [""] * (width - len(cells))
+        elif (first := next(filter(None, cells), None)) in _TOTALS and all(
+            cell == first or _FIGURE.fullmatch(cell) for cell in cells
+        ):
+            yield number, Totals("a row of totals")
+        elif first and cells != names:
+            if len(cells) < width:
+                cells += [""] * (width - len(cells))
             yield number, dict(zip(names, map(_NULLS.get, cells, cells), strict=False))
 
 
@@ -74,7 +94,7 @@ def _split(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str
             for cells in csv.reader(
                 feed(), delimiter=header.separator, skipinitialspace=True, strict=True
             ):
-                yield number, [cell.strip() for cell in cells]
+                yield number, [*map(str.strip, cells)]
                 number += len(taken)
                 taken.clear()
             return

@@ -1,25 +1,26 @@
 """Timestamps in the usual spellings and epoch units."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
-from decimal import Decimal
+from functools import lru_cache
 from zoneinfo import ZoneInfo
-
-from dateutil import parser
 
 from clickloop.errors import BadInput
 from clickloop.mapping import DateOrder, Mapping
-from clickloop.producers.cells import as_number
+from clickloop.producers.cells import NUMBERS, as_number
 
 _LAST_SECOND = 10**11  # the year 5138; as milliseconds, 1973
 _EXCEL_EPOCH = datetime(1899, 12, 30)
 _EXCEL_DAYS = range(36_526, 54_789)  # the years 2000 to 2049
 _LONGEST = 200
+_HOURS_KEPT = 20_000
 _NO_DATE = datetime.min  # stands in for missing parts, so that a time without a date is refused
 
 _COMPACT_DATE = re.compile(r"20\d\d(0[1-9]|1[0-2])[0-3]\d(\d{4}|\d{6})?")
 _EPOCH_TIME = re.compile(r"-?\d+([.,]\d+)?|\d\.\d{9,}[eE]\+?\d+")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+?\d+")
+_PAST_THE_HOUR = re.compile(r"[^:]*[ T]\d\d?(:([0-5]\d)(?::([0-5]\d)(?:\.(\d{1,6}))?)?)(?![\d:.,])")
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?) ?([/.-]) ?(\d\d?) ?\2 ?\d{2,4}")
 # dateutil takes GMT+1 for an hour behind, as POSIX does. Browsers mean an hour ahead.
 _BEFORE_OFFSET = re.compile(r"(GMT|UTC)(?=[+-]\d)|\(.*\)$")
@@ -46,6 +47,7 @@ class Times:
         seasons = (datetime(date.today().year, month, 1, tzinfo=self._zone) for month in (1, 7))
         self._zone_names = {each.tzname() for each in seasons}
         self._counts_seconds = False  # a number has been seen that is no spreadsheet's day
+        self._parse_hour = lru_cache(maxsize=_HOURS_KEPT)(self._parse_words)
 
     def seconds(self, value: object) -> float | None:
         """Since the epoch. Raises `BadInput`."""
@@ -63,6 +65,8 @@ class Times:
             ) from None
 
     def _read(self, value: object) -> datetime | float:
+        if isinstance(value, str) and not self._format:
+            return self._parse(value.strip()[:_LONGEST])
         if isinstance(value, datetime):
             return value
         if isinstance(value, date):
@@ -73,14 +77,14 @@ class Times:
             return _from_epoch(_number(value))
         if self._format:
             return datetime.strptime(str(value).strip(), self._format)
-        if isinstance(value, str) or (isinstance(value, int) and 2 * 10**7 < value < 21 * 10**6):
-            return self._parse(str(value).strip()[:_LONGEST])  # 20240213 is a date either way
-        if isinstance(value, int | float | Decimal) and not isinstance(value, bool):
+        if isinstance(value, int) and 2 * 10**7 < value < 21 * 10**6:
+            return self._parse(str(value))  # 20240213 is a date either way
+        if type(value) in NUMBERS:
             return self._count(value if isinstance(value, int) else _number(value))
         raise TypeError
 
     def _parse(self, text: str) -> datetime | float:
-        if _EPOCH_TIME.fullmatch(text) and not _COMPACT_DATE.fullmatch(text):
+        if text[4:5] != "-" and _EPOCH_TIME.fullmatch(text) and not _COMPACT_DATE.fullmatch(text):
             return self._count(int(text) if text.isdigit() else float(text.replace(",", ".")))
         if not text.isdigit():
             try:
@@ -89,6 +93,19 @@ class Times:
                 pass
         if _ROUNDED.fullmatch(text):
             raise BadInput(f"a spreadsheet has rounded the time; export it as text: {text!r}")
+        # dateutil takes longer than all the rest of a row, so it is asked once for each hour.
+        if past := _PAST_THE_HOUR.match(text):
+            with suppress(BadInput):  # to be raised below, with the text as it was written
+                hour = self._parse_hour(f"{text[: past.start(1)]}:00:00{text[past.end() :]}")
+                micros = int((past[4] or "").ljust(6, "0"))
+                return hour.replace(
+                    minute=int(past[2]), second=int(past[3] or 0), microsecond=micros
+                )
+        return self._parse_words(text)
+
+    def _parse_words(self, text: str) -> datetime:
+        from dateutil import parser  # slow to import, and most files never need it
+
         day_first = self._is_day_first(text)
         text = _BEFORE_OFFSET.sub("", text)
         moment = parser.parse(text, default=_NO_DATE, dayfirst=day_first, tzinfos=self._zone_of)

@@ -23,7 +23,7 @@ class UserSample:
     def add(self, found: Encoded) -> None:
         user = found.event.user
         if self._takes(user) and len(own := self.users.setdefault(user, [])) < self._user_events:
-            own.append(found._replace(json=b""))
+            own.append(Encoded(found.event, b"", found.number))
             self._sizes[user] += len(found.json)
             self._room -= len(found.json)
         while self._room < 0:

@@ -4,6 +4,7 @@ import gzip
 import json
 import tracemalloc
 from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
 
 import polars as pl
 import pytest
@@ -11,6 +12,8 @@ import pytest
 from clickloop.errors import BadInput
 from clickloop.mapping import Mapping
 from clickloop.producers.formats import Translator
+from clickloop.producers.impression_table import ImpressionTable
+from clickloop.producers.item_file import read_items
 from clickloop.producers.log_file import LogFile
 from tests.formats.samples import CSV, FILES, NATIVE, SECONDS, SHOWN, STORY
 
@@ -27,6 +30,7 @@ SAVED = {
     + "".join(ROWS).replace("click,", " CLICK , "),
     "title": "sep=,\nClicks, by user\n\n" + CSV,
     "empty rows": HEADER + "\n,,,,\n  \n".join(ROWS),
+    "a total": CSV + 'Total,,,,,,"1,012.50"\n',
     "two files joined": HEADER + ROWS[0] + "\ufeff" + HEADER + ROWS[1] + ROWS[2],
     "newest first": HEADER + "".join(reversed(ROWS)),
     "list from pandas": CSV.replace("007|帽子", "\"['007', '帽子']\""),
@@ -90,6 +94,27 @@ def test_a_time_is_not_guessed(read, written, cause):
     assert cause in reason
 
 
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "%d.%m.%Y %H:%M",
+        "%d.%m.%Y %H:%M:%S.%f",
+        "%b %d, %Y %I:%M:%S %p",
+        "%a %b %d %H:%M:%S %Z %Y",
+        "%d %B %Y %H:%M:%S %z",
+    ],
+)
+def test_times_within_one_hour_keep_their_minutes_and_seconds(read, layout):
+    zone = ZoneInfo("America/New_York")
+    step = 60 + 7 * ("%S" in layout) + 0.25 * ("%f" in layout)
+    # Only a zone's name or offset tells apart the two hours from 01:00 on 3 November.
+    start = datetime(2024, 11, 3, 0 if "%z" in layout.lower() else 11, tzinfo=zone).timestamp()
+    seconds = [start + 13 * step * n for n in range(14)]
+    written = [datetime.fromtimestamp(each, zone).strftime(layout) for each in seconds]
+    events = read(timed(*written), time_zone=zone.key).events
+    assert [event.ts / 1e6 for event in events] == seconds
+
+
 def test_day_and_month_are_settled_by_a_later_date_or_the_flag(read):
     def months(*times, **mapping):
         events = read(timed(*times), **mapping).events
@@ -118,6 +143,25 @@ def test_a_labelled_row_is_an_impression_with_its_own_outcomes(read):
     assert ["".join(each) for each in by_user.values()] == ["ic", "ic", "ico", "i", "i", "i"]
     assert len({event.key for event in got.events}) == len(got.events)
     assert got.reasons == [(8, "`clicked` is not 1, 0, true, false, yes or no: '2'")]
+
+
+@pytest.mark.parametrize("total", ["Total,,1", "TOTAL:,,", ",Grand Total,1", "Summe,,1 234 €"])
+def test_a_row_of_totals_is_neither_an_item_nor_an_impression(read, saved, total):
+    rows = f"a,,0\n{total}\nTotal,fuel,1\ntotal,,0\n{total}\n"
+    got = read(f"item,category,clicked\n{rows}")
+    assert [each.items for each in got.events if each.type == "impression"] == [
+        ["a"],
+        ["Total"],
+        ["total"],
+    ]
+    assert (got.file.ignored_names, got.reasons) == ({"a row of totals": 2}, [])
+
+    left_out = []
+    edits = read_items(saved(f"item,category,value\n{rows}"), Mapping(), left_out.append)
+    assert ([edit.item for edit in edits], left_out) == (["a", "Total", "total"], [3, 6])
+
+    table = ImpressionTable(saved(f"item,reward,propensity\na,1,0.5\n{total}"), {}, None)
+    assert table.logged().items.tolist() == ["a"]
 
 
 def test_equal_rows_are_distinct_events_but_the_same_when_read_again(read):

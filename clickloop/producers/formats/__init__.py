@@ -1,12 +1,13 @@
 """Formats of clickstream records. Each is one module that turns a record into native events."""
 
 from collections.abc import Sequence
+from typing import get_args
 
 import msgspec
 
 from clickloop.errors import BadInput
 from clickloop.events import UNDECODABLE, Event, Message, decode_event, refuse_future
-from clickloop.mapping import Mapping
+from clickloop.mapping import DateOrder, Field, Mapping
 from clickloop.producers.cells import Record
 from clickloop.producers.formats import ga4, metarank, native, segment, snowplow, ubi
 from clickloop.producers.formats.base import Format
@@ -24,6 +25,7 @@ FORMATS: dict[str, Format] = {
     "parquet": native.TABLE,
 }
 _NOT_UTF8 = "the text is not UTF-8; for a file, give its --encoding, such as cp1252"
+_encode = msgspec.json.Encoder().encode
 
 
 class Translator:
@@ -37,7 +39,8 @@ class Translator:
         if self.name not in FORMATS:
             raise BadInput(f"there is no format {name[:40]!r}; there are {', '.join(FORMATS)}")
         self.format = FORMATS[self.name]
-        self._read = self.format.reader(mapping)
+        self._met: set[str] = set()
+        self._read = self.format.reader(mapping, self._met)
 
     def __call__(self, record: bytes | Record) -> Sequence[Message | ItemEdit]:
         try:
@@ -46,6 +49,20 @@ class Translator:
             raise BadInput(_NOT_UTF8) from None
         except (*UNDECODABLE, ValueError, ArithmeticError) as error:  # such as absurd numbers
             raise BadInput(str(error)[:300]) from None
+
+    def with_date_order(self, order: DateOrder) -> "Translator":
+        settled = Translator(self.name, msgspec.structs.replace(self.mapping, date_order=order))
+        settled._met.update(self._met)
+        return settled
+
+    def unmet(self) -> dict[Field, str]:
+        """The mapping's columns that no event has had so far. They may be misspelt."""
+        return {
+            field: ",".join(names)
+            for field in get_args(Field)
+            if (names := self.mapping.names(field, ())) and self._met.isdisjoint(names)
+            if field != "propensity"  # no event has one
+        }
 
 
 def translator(name: str, mapping: Mapping) -> Translator:
@@ -58,7 +75,7 @@ def translator(name: str, mapping: Mapping) -> Translator:
 
 def checked(found: Message | ItemEdit, now: int) -> tuple[Event, bytes] | ItemEdit:
     """An event with its native JSON. What passes here passes on the topic. Raises `BadInput`."""
-    json = msgspec.json.encode(found)
+    json = _encode(found)
     if isinstance(found, ItemEdit):
         try:
             return msgspec.json.decode(json, type=ItemEdit)

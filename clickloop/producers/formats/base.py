@@ -43,7 +43,7 @@ def _none(_: str) -> None:
 
 
 class Format(NamedTuple):
-    reader: Callable[[Mapping], Read]
+    reader: Callable[[Mapping, set[str]], Read]  # it adds the names that it meets to the set
     columns: tuple[str, ...]  # by which a table's header is told from its title
     parse: Callable[[bytes], Record] = json_object
     files_only: bool = False

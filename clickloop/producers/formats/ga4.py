@@ -1,12 +1,9 @@
 """Google Analytics 4, as exported to BigQuery."""
 
-from typing import Any
-
-from clickloop.producers.cells import Record, as_list, find
+from clickloop.producers.cells import Record, as_objects, nested
+from clickloop.producers.finder import find
 from clickloop.producers.formats.tracker import Listing, Tracker
 
-NOT_SET = "(not set)"
-VALUES = tuple(f"value.{kind}_value" for kind in ("string", "int", "double", "float"))
 LISTS = ("item_list_id", "item_list_name")
 PRODUCTS = Listing(
     entries=("items",),
@@ -21,21 +18,15 @@ PROMOTIONS = Listing(
 
 
 def _parameters(record: Record) -> Record:
-    listed = _objects(find(record, ("event_params",)))
-    return _set_only({str(find(each, ("key",))): find(each, VALUES) for each in listed})
-
-
-def _tidy(record: Record) -> Record:
-    items = find(record, ("items",))
-    return record if items is None else record | {"items": [*map(_set_only, _objects(items))]}
-
-
-def _objects(value: Any) -> list[Record]:
-    return [each for each in as_list(value) if isinstance(each, dict)]
-
-
-def _set_only(record: Record) -> Record:
-    return {key: value for key, value in record.items() if value != NOT_SET}
+    """Each has a `key`, and in `value` one of `string_value`, `int_value` and the like."""
+    parameters = {}
+    for each in as_objects(find(record, ("event_params",))):
+        if isinstance(typed := nested(find(each, ("value",))), dict):
+            for value in typed.values():
+                if value is not None and value != "":
+                    parameters[str(find(each, ("key",)))] = value
+                    break
+    return parameters
 
 
 FORMAT = Tracker(
@@ -51,5 +42,5 @@ FORMAT = Tracker(
     user=("user_pseudo_id", "user_id"),
     ts=("event_timestamp",),
     value=("ecommerce.purchase_revenue", "value"),
-    tidy=_tidy,
+    unset="(not set)",
 ).format()

@@ -17,9 +17,9 @@ from clickloop.producers.cells import (
     as_number,
     as_position,
     by_folded,
-    find,
     fold,
 )
+from clickloop.producers.finder import Finder, find
 from clickloop.producers.formats.base import PLACE, Format, Ignored, by_name, missing
 from clickloop.producers.times import Times
 
@@ -43,13 +43,14 @@ TYPES: dict[str, Meaning] = {"impression": "impression", "click": "click", "orde
 LABELS: dict[Field, EventType] = {"clicked": "click", "ordered": "order"}
 
 _TIME_OF_DAY = re.compile(r"\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[AP]M)?")
+_find_listed = Finder(("item",), ("category",))
 
 Fields = dict[Field, Any]
 
 
 class Reader:
-    def __init__(self, mapping: Mapping) -> None:
-        self._mapping = mapping
+    def __init__(self, mapping: Mapping, met: set[str]) -> None:
+        self._mapping, self._met = mapping, met
         self._types = by_name(TYPES, mapping.events)
         self._times = Times(mapping)
         self._layout = lru_cache(maxsize=1_000)(self._lay_out)
@@ -57,12 +58,13 @@ class Reader:
     def __call__(self, record: Record) -> list[Message]:
         keys, searched = self._layout(tuple(record))
         fields: Fields = {field: record[key] for field, key in keys}
-        for field, names in searched:
-            fields[field] = find(record, names)
-        if isinstance(ts := fields.get("ts"), str) and _TIME_OF_DAY.fullmatch(ts):
+        for field, finder in searched:
+            (fields[field],) = finder(record)
+        ts = fields.get("ts")
+        if isinstance(ts, str) and ":" in ts[:3] and _TIME_OF_DAY.fullmatch(ts):
             fields["ts"] = f"{find(record, ('date',)) or ''} {ts}"  # in two columns
         name = as_id(fields.get("type"), "type")
-        kind = self._types.get(fold(name)) if name else None
+        kind = (self._types.get(name) or self._types.get(fold(name))) if name else None
         if kind == "ignore":
             return Ignored(name or "")
         place = record.get(PLACE)
@@ -106,31 +108,32 @@ class Reader:
             id=as_id(get("id"), "id") or place,
             decision=as_id(get("decision"), "decision"),
             category=as_id(get("category"), "category"),
-            position=as_position(get("position")),
+            position=as_position(get("position")) if "position" in fields else None,
             value=as_number(get("value")) if "value" in fields else None,
         )
 
     def _lay_out(
         self, keys: tuple[str, ...]
-    ) -> tuple[list[tuple[Field, str]], list[tuple[Field, tuple[str, ...]]]]:
-        """For records with these keys: each field's key, or else the names to search by."""
+    ) -> tuple[list[tuple[Field, str]], list[tuple[Field, Finder]]]:
+        """For records with these keys: each field's key, or else what searches for it."""
         folded, direct, searched = by_folded(keys), [], []
         for field, usual in COLUMNS.items():
             usual = usual if PLACE in keys else usual[:1]
             names = self._mapping.names(field, usual)
-            present = [folded[fold(name)] for name in names if fold(name) in folded]
+            present = [name for name in names if fold(name) in folded]
             if names != usual and (len(names) > 1 or "." in names[0]):
-                searched.append((field, names))
+                searched.append((field, Finder(names, met=self._met)))
             elif present:
-                direct.append((field, present[0]))
+                direct.append((field, folded[fold(present[0])]))
+                self._met.add(present[0])
         return direct, searched
 
 
 def _entry(entry: Any) -> Id | ListedItem:
     if not isinstance(entry, dict):
         return as_id(entry, "items") or ""
-    item = as_id(find(entry, ("item",)), "item") or ""
-    return ListedItem(item, as_id(find(entry, ("category",)), "category"))
+    item, category = _find_listed(entry)
+    return ListedItem(as_id(item, "item") or "", as_id(category, "category"))
 
 
 FORMAT = Format(Reader, tuple(name for names in COLUMNS.values() for name in names))

@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import Any
 
 from clickloop.errors import BadInput
-from clickloop.producers.cells import Record, as_list, by_folded, find, fold, nested
+from clickloop.producers.cells import Record, as_list, as_objects, by_folded, fold, nested
+from clickloop.producers.finder import Finder, find
 from clickloop.producers.formats.base import json_object
 from clickloop.producers.formats.tracker import Listing, Tracker, part
 
@@ -41,6 +42,9 @@ PRODUCTS = Listing((f"{_SHOP}_product",), ("id",), ("data.name",), ("category",)
 PROMOTIONS = Listing((f"{_SHOP}_promotion",), ("id",), ("slot", "data.name"), (), ("position",))
 AD = Listing(entries=(), item=("bannerId",), slot=("zoneId",))
 
+_find_own = Finder(("event_name",), ("unstruct_event",), ("contexts",), ("derived_contexts",))
+_SCHEMA_LENGTH = 400  # of what is cached
+
 
 def _parse(line: bytes) -> Record:
     if line.lstrip().startswith(b"{"):
@@ -61,13 +65,14 @@ def _tidy(record: Record) -> Record:
     for column, schema, is_event in _shredded(tuple(record)):
         if entities := as_list(record[column]):
             added.setdefault("data" if is_event else schema, []).extend(entities)
-    if event := _described(record, "unstruct_event"):
+    name, event, contexts, derived_contexts = _find_own(record)
+    if event := _described(event):
         added["data"] = [event[0].get("data")]
-    for context in _described(record, "contexts") + _described(record, "derived_contexts"):
-        schema = "_".join(str(context.get("schema")).removeprefix("iglu:").split("/")[:2])
-        added.setdefault(fold(schema), []).append(context.get("data"))
-    if fold(str(find(record, ("event_name",)) or ACTION)) == fold(ACTION):
-        added["event_name"] = find(added, ("data.type",)) or find(record, ("event_name",))
+    for context in _described(contexts) + _described(derived_contexts):
+        schema = _vendor_and_name(str(context.get("schema"))[:_SCHEMA_LENGTH])
+        added.setdefault(schema, []).append(context.get("data"))
+    if not name or fold(str(name)) == fold(ACTION):
+        added["event_name"] = find(added, ("data.type",)) or name
     return record | added
 
 
@@ -77,11 +82,15 @@ def _shredded(columns: tuple[str, ...]) -> list[tuple[str, str, bool]]:
     return [(column, each[2], each[1] != "contexts") for column, each in matches.items() if each]
 
 
-def _described(record: Record, column: str) -> list[Record]:
+@lru_cache(maxsize=1_000)
+def _vendor_and_name(schema: str) -> str:
+    return fold("_".join(schema.removeprefix("iglu:").split("/")[:2]))
+
+
+def _described(column: Any) -> list[Record]:
     """The objects of `schema` and `data` inside such a column's own."""
-    envelope: Any = nested(find(record, (column,)))
-    inside = as_list(envelope.get("data")) if isinstance(envelope, dict) else []
-    return [each for each in inside if isinstance(each, dict)]
+    envelope = column and nested(column)
+    return as_objects(envelope.get("data")) if isinstance(envelope, dict) else []
 
 
 FORMAT = Tracker(

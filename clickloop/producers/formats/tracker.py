@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from clickloop.events import EventType, ListedItem, Message
 from clickloop.mapping import Field, Mapping
 from clickloop.producers.cells import (
@@ -13,13 +15,11 @@ from clickloop.producers.cells import (
     as_list,
     as_number,
     as_position,
-    find,
     fold,
 )
+from clickloop.producers.finder import Finder, Paths, find
 from clickloop.producers.formats.base import Format, Ignored, by_name, json_object, missing
 from clickloop.producers.times import Times
-
-Paths = tuple[str, ...]  # the first with a value counts
 
 
 class Listing(NamedTuple):
@@ -43,123 +43,130 @@ class Tracker(NamedTuple):
     id: Paths = ()
     decision: Paths = ("decision",)
     value: Paths = ()
+    unset: str = ""  # what it writes for an item's missing field
     tidy: Callable[[Record], Record] = lambda record: record  # makes its layouts into one
 
     def format(self, parse: Callable[[bytes], Record] = json_object) -> Format:
         return Format(partial(Reader, self), self.name + self.user + self.ts + self.id, parse)
 
 
-class _Entry(NamedTuple):
-    item: str
+class _Entry(Struct, gc=False):
     category: str | None
-    position: int | None
-    slot: str | None
-    decision: str | None
+    position: Any
+
+
+_Lists = dict[tuple[str | None, str | None], dict[str, _Entry]]  # by slot and decision, then item
+
+
+class _ListingReader:
+    def __init__(
+        self, tracker: Tracker, kind: EventType, listing: Listing, mapping: Mapping, met: set[str]
+    ) -> None:
+        def beside(field: Field, usual: Paths) -> Paths:
+            """Own events come beside the tracker's standard ones."""
+            return tuple(dict.fromkeys(mapping.names(field, usual) + usual))
+
+        fields = (
+            beside("item", listing.item),
+            mapping.names("position", listing.position),
+            mapping.names("category", listing.category),
+            # An order follows a click in whichever list that was, not the list that it may name.
+            mapping.names("slot", () if kind == "order" else listing.slot),
+            mapping.names("decision", tracker.decision),
+        )
+        entries = beside("items", listing.entries)
+        self.item_names = mapping.names("item", listing.item)
+        self._find_in_entry = Finder(*fields, met=met, unset=tracker.unset)
+        self._find_around = Finder(entries, *fields, met=met, unset=tracker.unset)
+        self._slot_of, self._is_impression = mapping.slot_of, kind == "impression"
+
+    def __call__(self, details: Record, record: Record) -> tuple[_Lists, list[Any] | None]:
+        """The event's items, and the entries that it has, with or without an item."""
+        listed, *around = self._find_around(details, record)
+        _, _, shared_category, shared_slot, shared_decision = around
+        listed = None if listed is None else as_list(listed)
+        rows = [
+            self._find_in_entry(each if isinstance(each, dict) else {self.item_names[0]: each})
+            for each in listed or ()
+        ]
+        lists: _Lists = {}
+        for item, position, category, slot, decision in rows or [around]:
+            if item := as_id(item, "item"):
+                named = as_id(shared_slot if slot is None else slot, "slot")
+                decision = as_id(shared_decision if decision is None else decision, "decision")
+                category = as_category(shared_category if category is None else category)
+                own = lists.setdefault((self._slot_of(named, self._is_impression), decision), {})
+                own.setdefault(item, _Entry(category, position))
+        return lists, listed
 
 
 class Reader:
-    def __init__(self, tracker: Tracker, mapping: Mapping) -> None:
-        self._tracker, self._mapping = tracker, mapping
+    def __init__(self, tracker: Tracker, mapping: Mapping, met: set[str]) -> None:
+        self._tracker, self._mapping, names = tracker, mapping, mapping.names
         self._times = Times(mapping)
-        self._events = by_name({name: (kind, [at]) for name, (kind, at) in tracker.events.items()})
+        self._find_name = Finder(names("type", tracker.name), met=met)
+        envelope = names("user", tracker.user), names("ts", tracker.ts), names("id", tracker.id)
+        self._find_envelope = Finder(*envelope, met=met)
+        self._find_user = Finder(envelope[0], met=met)
+        self._find_value = Finder(names("value", tracker.value), met=met)
+
+        events = by_name({name: (kind, [at]) for name, (kind, at) in tracker.events.items()})
         # An event of the company's own may have its items in any of the tracker's places.
         anywhere = [*dict.fromkeys(listing for _, listing in tracker.events.values())]
         for name, meaning in by_name(mapping.events).items():
-            _, listings = self._events.pop(name, (None, anywhere))
+            _, listings = events.pop(name, (None, anywhere))
             if meaning != "ignore":
-                self._events[name] = meaning, listings
+                events[name] = meaning, listings
+        self._events = {
+            name: (kind, [_ListingReader(tracker, kind, each, mapping, met) for each in listings])
+            for name, (kind, listings) in events.items()
+        }
 
     def __call__(self, record: Record) -> list[Message]:
         record = self._tracker.tidy(record)
-        name = self._required("type", self._tracker.name, record)
-        if fold(name) not in self._events:
+        if (name := as_id(self._find_name(record)[0], "type")) is None:
+            raise missing("type", self._find_name.fields[0])
+        if (known := self._events.get(fold(name))) is None:
             return Ignored(name)
-        kind, listings = self._events[fold(name)]
+        kind, readers = known
         details = self._tracker.details(record)
-        found = (self._entries(kind, listing, details, record) for listing in listings)
-        entries = next(filter(None, found), [])
-        listed = None if entries else self._listed(listings[0], details, record)
-        if not entries and (listed or kind != "order"):
+        lists, listed = readers[0](details, record)
+        for read in readers[1:]:
+            lists = lists or read(details, record)[0]
+        if not lists and (listed or kind != "order"):
             if kind == "impression" and listed == []:
                 return Ignored(f"{name} of an empty list")
-            raise missing("item", self._mapping.names("item", listings[0].item))
+            raise missing("item", readers[0].item_names)
 
-        lists: dict[tuple[str | None, str | None], dict[str, _Entry]] = {}
-        for entry in entries:
-            lists.setdefault((entry.slot, entry.decision), {}).setdefault(entry.item, entry)
-        messages = [
-            self._message(kind, [*each.values()], details, record)
-            for each in lists.values() or [{}]
-        ]
-        for index, message in enumerate(messages[1:], 1):
-            message.id = message.id and f"{message.id}/{index}"
+        messages: list[Message] = []
+        for (slot, decision), entries in lists.items() or [((None, None), {})]:
+            message = self._message(kind, entries, details, record)
+            message.slot, message.decision = slot, decision
+            if messages and message.id:
+                message.id = f"{message.id}/{len(messages)}"
+            messages.append(message)
         return messages
 
     def _message(
-        self, kind: EventType, entries: list[_Entry], details: Record, record: Record
+        self, kind: EventType, entries: dict[str, _Entry], details: Record, record: Record
     ) -> Message:
         """Without an id, an event is known by its content, which includes its time."""
-        message = Message(
-            kind,
-            self._required("user", self._tracker.user, record, details),
-            ts=self._times.seconds(self._find("ts", self._tracker.ts, record)),
-            id=self._id("id", self._tracker.id, record),
-        )
-        if entries:
-            message.slot, message.decision = entries[0].slot, entries[0].decision
+        user, ts, event_id = self._find_envelope(record)
+        if user is None:
+            (user,) = self._find_user(details)
+        if (user := as_id(user, "user")) is None:
+            raise missing("user", self._find_user.fields[0])
+        message = Message(kind, user, ts=self._times.seconds(ts), id=as_id(event_id, "id"))
         if len(entries) == 1:
-            message.item, message.category, message.position, *_ = entries[0]
+            ((message.item, only),) = entries.items()
+            message.category, message.position = only.category, as_position(only.position)
         elif entries:
-            message.items = [ListedItem(each.item, each.category) for each in entries]
+            message.items = [ListedItem(item, each.category) for item, each in entries.items()]
         if kind == "order":
-            message.value = as_number(self._find("value", self._tracker.value, details, record))
+            message.value = as_number(self._find_value(details, record)[0])
         if kind == "impression" and self._mapping.repeat_seconds:
             message.merge_within = self._mapping.repeat_seconds
         return message
-
-    def _entries(self, kind: EventType, listing: Listing, *around: Record) -> list[_Entry]:
-        listed = self._listed(listing, *around)
-        # An order follows a click in whichever list that was, not the list that it may name.
-        slots = () if kind == "order" else listing.slot
-        entries = []
-        for entry in listed or around[:1]:
-            own = (entry,) if listed else around
-            if item := self._id("item", listing.item, *own):
-                named = self._id("slot", slots, entry, *around)
-                entries.append(
-                    _Entry(
-                        item,
-                        as_category(self._find("category", listing.category, entry, *around)),
-                        as_position(self._find("position", listing.position, *own)),
-                        self._mapping.slot_of(named, kind == "impression"),
-                        self._id("decision", self._tracker.decision, entry, *around),
-                    )
-                )
-        return entries
-
-    def _listed(self, listing: Listing, *scopes: Record) -> list[Record] | None:
-        found = self._find("items", listing.entries, *scopes)
-        if found is None:
-            return None
-        key = self._mapping.names("item", listing.item)[0]
-        return [each if isinstance(each, dict) else {key: each} for each in as_list(found)]
-
-    def _find(self, field: Field, usual: Paths, *scopes: Record) -> Any:
-        names = self._mapping.names(field, usual)
-        if field in ("item", "items") and names != usual:
-            names += usual  # own events come beside the tracker's standard ones
-        for scope in scopes:
-            if (value := find(scope, names)) is not None:
-                return value
-        return None
-
-    def _id(self, field: Field, usual: Paths, *scopes: Record) -> str | None:
-        return as_id(self._find(field, usual, *scopes), field)
-
-    def _required(self, field: Field, usual: Paths, *scopes: Record) -> str:
-        if (value := self._id(field, usual, *scopes)) is None:
-            raise missing(field, self._mapping.names(field, usual))
-        return value
 
 
 def part(path: str) -> Callable[[Record], Record]:

@@ -1,6 +1,7 @@
 """OpenSearch's User Behavior Insights, also as a bulk file or as search hits."""
 
-from clickloop.producers.cells import Record, find
+from clickloop.producers.cells import Record
+from clickloop.producers.finder import find
 from clickloop.producers.formats.tracker import Listing, Tracker, part
 
 BULK_ACTIONS = {"index", "create"}
@@ -9,11 +10,12 @@ OBJECT = Listing(
     item=("object.object_id", "event_attributes.object.object_id"),
     position=("position.ordinal", "event_attributes.position.ordinal"),
 )
+_source = part("_source")
 
 
 def _tidy(record: Record) -> Record:
     """Gives a name to the records that travel with events but are none."""
-    record = part("_source")(record)
+    record = _source(record)
     if len(record) == 1 and record.keys() <= BULK_ACTIONS:
         return {"action_name": "bulk header"}
     if find(record, ("action_name",)) is None and find(record, ("user_query", "query_id")):
