@@ -1,5 +1,6 @@
 """The `clickloop` command. Commands import what is heavy only when they run."""
 
+import gc
 import sys
 from io import TextIOWrapper
 
@@ -19,6 +20,9 @@ from clickloop.cli import (
     status,
 )
 from clickloop.errors import ClickloopError
+
+# Between collections. At Python's 700, imports and batches are walked again and again as they grow.
+YOUNG_OBJECTS = 50_000
 
 app = typer.Typer(
     help="A streaming recommender: Thompson sampling and DEERS on Kafka and Redis.",
@@ -48,6 +52,7 @@ app.add_typer(items.app, name="items")
 
 
 def main() -> None:
+    gc.set_threshold(YOUNG_OBJECTS)
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # names come in any script
     try:

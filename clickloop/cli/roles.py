@@ -8,11 +8,10 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
-from clickloop.api.guard import Guard
 from clickloop.errors import BadInput, Unavailable
 from clickloop.health import Health
 from clickloop.probes import serving_probes
@@ -20,8 +19,6 @@ from clickloop.settings import Settings
 from clickloop.state.checkpoint import read_checkpoints
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import ingest_worker
-from clickloop.workers.bandit import BanditRole
-from clickloop.workers.deers import DeersRole
 from clickloop.workers.loop import Loop
 
 logger = logging.getLogger(__name__)
@@ -31,25 +28,63 @@ DRAIN_SECONDS = 7
 _Made = TypeVar("_Made")
 
 
-def run_role(role: str, settings: Settings, supervised: bool, topic: str, format_name: str) -> None:
-    """A supervised role has no port, and stops when its standard input closes."""
-    if role == "api":
-        Guard(settings)
-    stop, health = stop_event(supervised), Health()
-    with ExitStack() as resources, ExitStack() as probes:
-        if not supervised:
-            listener = resources.enter_context(listen(role, settings))
-            probes.enter_context(serving_probes(listener, health))
-        deployment = resources.enter_context(_patiently(lambda: Deployment(settings), health, stop))
-        if role not in ("trainer", "ingest"):
-            _patiently(deployment.record_rules, health, stop)
+class Life:
+    """A supervised process stops when its standard input closes. A patient one waits for its
+    servers, as containers start in any order, and says why on its port."""
 
+    def __init__(self, supervised: bool, patient: bool) -> None:
+        self.stop, self.health = _stop_event(supervised), Health()
+        self._supervised, self._patient = supervised, patient
+        self._probes = ExitStack()
+
+    @contextmanager
+    def started(self, role: str, settings: Settings) -> Iterator[Deployment]:
         if role == "api":
-            from clickloop.api.server import Server
+            from clickloop.api.guard import Guard
 
-            server = _patiently(lambda: Server(deployment, health), health, stop)
-            probes.close()
-            server.run(listener, stop)
+            Guard(settings)  # to refuse wrong tokens before anything listens
+        with ExitStack() as resources, self._probes:
+            if role == "api" or not self._supervised:  # the workers of `up` have no port
+                self._listener = resources.enter_context(_listen(role, settings))
+                if self._patient:
+                    self._probes.enter_context(serving_probes(self._listener, self.health))
+            deployment = resources.enter_context(self.once_available(lambda: Deployment(settings)))
+            if role not in ("trainer", "ingest"):
+                self.once_available(deployment.record_rules)
+            yield deployment
+
+    def serve(self, deployment: Deployment) -> None:
+        from clickloop.api.server import Server
+
+        server = self.once_available(lambda: Server(deployment, self.health))
+        self._probes.close()
+        server.run(self._listener, self.stop)
+
+    def idle(self) -> None:
+        self.health.report(None)
+        while not self.stop.wait(1):
+            self.health.beat()
+
+    def once_available(self, make: Callable[[], _Made]) -> _Made:
+        while not self.stop.is_set():
+            try:
+                return make()
+            except Unavailable as error:
+                if not self._patient:
+                    raise
+                self.health.beat()
+                self.health.report(str(error))
+                self.stop.wait(1)
+        raise SystemExit
+
+
+def run_role(role: str, settings: Settings, supervised: bool, topic: str, format_name: str) -> None:
+    """Each role imports only what it runs."""
+    life = Life(supervised, patient=True)
+    health, stop = life.health, life.stop
+    with life.started(role, settings) as deployment:
+        if role == "api":
+            life.serve(deployment)
         elif role == "trainer":
             from clickloop.workers.trainer import Trainer
 
@@ -60,14 +95,18 @@ def run_role(role: str, settings: Settings, supervised: bool, topic: str, format
             load = Ingest(deployment, topic, format_name).load
             Loop(deployment, ingest_worker(topic), topic, load, health).run(stop)
         elif role == "bandit":
+            from clickloop.workers.bandit import BanditRole
+
             Loop.over_events(deployment, BanditRole(deployment), health).run(stop)
-        elif _patiently(lambda: _has_deers_work(deployment), health, stop):
+        elif life.once_available(lambda: _has_deers_work(deployment)):
+            from clickloop.workers.deers import DeersRole
+
             Loop.over_events(deployment, DeersRole(deployment), health).run(stop)
         else:
-            _idle(health, stop)
+            life.idle()  # with the topic unread, the first DEERS slot will learn from all of it
 
 
-def stop_event(supervised: bool) -> threading.Event:
+def _stop_event(supervised: bool) -> threading.Event:
     """An event that SIGTERM and SIGINT set. A call stuck on a dead server cannot delay the exit."""
     stop = threading.Event()
 
@@ -85,7 +124,7 @@ def stop_event(supervised: bool) -> threading.Event:
     return stop
 
 
-def listen(role: str, settings: Settings) -> socket.socket:
+def _listen(role: str, settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     port = PORTS[role] if settings.port is None else settings.port
     try:
@@ -98,29 +137,10 @@ def listen(role: str, settings: Settings) -> socket.socket:
     return listener
 
 
-def _patiently(make: Callable[[], _Made], health: Health, stop: threading.Event) -> _Made:
-    """Containers start in any order, so a role waits for its servers."""
-    while not stop.is_set():
-        try:
-            return make()
-        except Unavailable as error:
-            health.beat()
-            health.report(str(error))
-            stop.wait(1)
-    raise SystemExit
-
-
 def _has_deers_work(deployment: Deployment) -> bool:
     """Histories of a slot that is no longer configured must still expire, and be erased."""
     stored = read_checkpoints(deployment.store, "deers", deployment.control.homes)
     return bool(deployment.settings.deers_slots) or any(stored)
-
-
-def _idle(health: Health, stop: threading.Event) -> None:
-    """Leave the topic unread, so that the first DEERS slot will learn from all of it."""
-    health.report(None)
-    while not stop.wait(1):
-        health.beat()
 
 
 def _stop_when_orphaned(stop: threading.Event) -> None:

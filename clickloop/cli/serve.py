@@ -38,7 +38,6 @@ def run(
 ) -> None:
     """Run one role. They listen on ports 8080 (api) to 8084 (ingest) unless told otherwise."""
     from clickloop.cli.roles import run_role
-    from clickloop.producers.formats import translator
 
     settings = load_settings(config, port=port, data=data)
     if (role is Role.ingest) != bool(topic):
@@ -47,6 +46,8 @@ def run(
         raise BadInput("ingest reads a Kafka topic: set CLICKLOOP_KAFKA and CLICKLOOP_REDIS")
     settings = replace(settings, mapping=flags.over(settings.mapping))
     if topic:
+        from clickloop.producers.formats import translator
+
         translator(format_name, settings.mapping)  # to refuse a wrong one before anything starts
     start_logging(role)
     run_role(role.value, settings, supervised, topic, format_name)

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from clickloop.cli.common import AsJson, Config, Data, console, existing_deployment, printable
+from clickloop.cli.common import AsJson, Config, Data, existing_deployment, printable
 
 if TYPE_CHECKING:
     from clickloop.state.deployment import Deployment
@@ -24,7 +24,7 @@ def status(data: Data = None, config: Config = None, as_json: AsJson = False) ->
         if as_json:
             print(msgspec.json.encode(found).decode())
         else:
-            console().print("\n".join(_report(deployment, found)))
+            print("\n".join(_report(deployment, found)))
 
 
 def _report(deployment: "Deployment", found: "Status") -> Iterator[str]:

@@ -6,13 +6,9 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from clickloop.api.guard import Guard
-from clickloop.api.server import Server
-from clickloop.cli.roles import listen, stop_event
+from clickloop.cli.roles import Life
 from clickloop.errors import BadInput
-from clickloop.health import Health
 from clickloop.settings import Settings
-from clickloop.state.deployment import Deployment
 
 logger = logging.getLogger(__name__)
 
@@ -20,17 +16,14 @@ REFUSED = 2  # the exit status of a role whose settings or stored data are wrong
 
 
 def run_all(settings: Settings, flags: list[str], supervised: bool) -> None:
-    Guard(settings)
     roles = ["bandit", "deers", *(["trainer"] if settings.deers_slots else [])]
-    with Deployment(settings) as deployment, listen("api", settings) as listener:
-        deployment.record_rules()
-        stop = stop_event(supervised)
-        with ThreadPoolExecutor(len(roles)) as threads:
-            children = [threads.submit(_keep_running, role, flags, stop) for role in roles]
-            try:
-                Server(deployment, Health()).run(listener, stop)
-            finally:
-                stop.set()
+    life = Life(supervised, patient=False)
+    with life.started("api", settings) as deployment, ThreadPoolExecutor(len(roles)) as threads:
+        children = [threads.submit(_keep_running, role, flags, life.stop) for role in roles]
+        try:
+            life.serve(deployment)
+        finally:
+            life.stop.set()
     for child in children:
         child.result()
 
