@@ -29,6 +29,8 @@ class SlotStatus(Struct):
     model_age_seconds: float | None = None
     pinned: int | None = None
     lift: Lift | None = None
+    holdout: float = 0.0  # the share of users who get random items
+    success: str = "click"
 
 
 class Status(Struct):
@@ -92,7 +94,9 @@ def _progress(
 
 def _slot(deployment: Deployment, name: str, has_traffic: bool) -> SlotStatus:
     settings = deployment.settings
-    status = SlotStatus(settings.slot(name).policy, name in settings.slots, has_traffic)
+    slot = settings.slot(name)
+    status = SlotStatus(slot.policy, name in settings.slots, has_traffic, holdout=slot.holdout)
+    status.success = deployment.control.rulebook.rules(name).success
     if status.policy == "deers" and (models := ModelShelf(deployment, name).to_serve()):
         status.model = models[0].version
         status.model_age_seconds = round((clock.now() - models[0].at) / clock.SECOND, 1)
