@@ -118,5 +118,5 @@ def _print(result: "OffPolicy", target: str, left_out: int) -> None:
     if off_balance or result.effective_sample_size < FEW_EFFECTIVE:
         print(
             "Do not rely on this: the log seldom shows what the target would, or its propensities"
-            " are wrong. A floor or a holdout widens what is logged."
+            " are wrong. A floor widens what is logged."
         )
