@@ -8,10 +8,14 @@ import sys
 
 import pytest
 
+from clickloop.errors import BadInput
+from clickloop.producers.api_client import ApiClient
+from clickloop.settings import Settings
 from tests.servers import free_port
 from tests.support.events import click, impression
-from tests.support.processes import Service, clickloop, refusal
+from tests.support.processes import Service, clickloop, environment, refusal
 
+HEAVY = {"kafka", "matplotlib", "numpy", "polars", "redis", "rich", "torch", "uvicorn"}
 LINES = [json.dumps(each) for each in (impression("a b", slot=None), click("b"))]
 METARANK = [
     {"event": "item", "item": "a", "fields": [{"name": "genres", "value": ["noir", "drama"]}]},
@@ -79,12 +83,14 @@ def test_replay_of_metarank_through_the_api_and_the_status_that_follows(embedded
 
     status = clickloop("status", **settings).stdout
     assert "[red]films (bandit): 1 successes in 2 impressions" in status
+    assert "(50.0%)\n  2: 1 successes in 1 impressions (100.0%)\n  a: 0 successes in 1" in status
     assert "configured, but without traffic" in status
     assert "has traffic but no settings" in status
 
 
 def test_wrong_input_gets_one_line_that_names_the_cause(embedded, tmp_path):
     (tmp_path / "other").write_text(json.dumps(METARANK[0]))
+    (tmp_path / "log").write_text(LINES[0])
     (tmp_path / "cut.gz").write_bytes(gzip.compress("\n".join(LINES).encode())[:-12])
     (tmp_path / "c.toml").write_text("colour = 1")
     nobody = f"127.0.0.1:{free_port()}"
@@ -95,6 +101,7 @@ def test_wrong_input_gets_one_line_that_names_the_cause(embedded, tmp_path):
             ("replay", tmp_path / "other"): "--format",
             ("replay", tmp_path / "other", "--format", "xml"): "native, metarank",
             ("replay", tmp_path / "cut.gz"): "cannot read",
+            ("evaluate", tmp_path / "log", "--column", "ts=when"): "no event with 'when'",
             ("up", "--config", tmp_path / "c.toml"): "colour",
             ("up", "--port", taken.getsockname()[1]): "cannot listen",
             ("up", "--prot"): "--prot",
@@ -108,6 +115,30 @@ def test_wrong_input_gets_one_line_that_names_the_cause(embedded, tmp_path):
     assert "Redis is unavailable" in refusal("status", kafka=nobody, redis=f"redis://{nobody}")
 
 
-def test_help_and_status_do_not_import_torch(embedded):
-    script = "import sys, clickloop.cli.main, clickloop.state.status; print('torch' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "False\n"
+def test_the_client_outlasts_a_restart_and_hears_why_a_large_body_is_refused(embedded, tmp_path):
+    with Service(tmp_path, "run", "api", **embedded) as api:
+        client = ApiClient(api.url.removeprefix("http://"), Settings())
+        assert [each.user for each in client.recommend("top", ["a", "b"])] == ["a", "b"]
+        api.terminate()
+        api.start(CLICKLOOP_CLIENT_TOKEN="secret").wait_ready()
+        with pytest.raises(BadInput, match="answered 401"):
+            client.publish([("u", b" " * 15_000_000)])
+
+
+@pytest.mark.parametrize("url", ["ftp://127.0.0.1", "http://", "127.0.0.1:port", "http://[", "a b"])
+def test_an_address_that_is_none_is_refused(url):
+    with pytest.raises(BadInput, match="--url takes"):
+        ApiClient(url, Settings())
+
+
+def test_help_and_status_import_nothing_heavy_that_they_do_not_need(open_site, backends):
+    def imported(*arguments):
+        command = [sys.executable, "-X", "importtime", "-m", "clickloop", *arguments]
+        done = subprocess.run(
+            command, env=environment(**backends), capture_output=True, text=True, check=True
+        )
+        return HEAVY & {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+    open_site(**backends).play(impression("a"))
+    assert imported("--help") == set()
+    assert imported("status") == HEAVY & backends.keys()

@@ -2,18 +2,16 @@
 
 import time
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
 
 import msgspec
 
 from clickloop.errors import BadInput
 from clickloop.events import Message
-from clickloop.producers.api_client import CONNECTIONS, ApiClient
+from clickloop.producers.api_client import ApiClient
 from clickloop.producers.customers import Customers
 from clickloop.producers.replay import Sink
 
-WAVE = 40  # customers whose events are published together
+WAVE = 40  # customers who ask at once, and whose events are published together
 
 
 def simulate(
@@ -23,18 +21,17 @@ def simulate(
     api.edit_items(slot, customers.catalogue)
     started, shown = time.monotonic(), 0
     wave = min(WAVE, max(round(rate / 20), 1)) if rate else WAVE
-    with ThreadPoolExecutor(CONNECTIONS) as threads:
-        while users := customers.next_users(wave):
-            events = customers.delayed() or []
-            for decision in threads.map(partial(api.recommend, slot), users):
-                if not decision.items:
-                    raise BadInput(f"the slot {slot!r} has no active item to show")
-                events += customers.react(decision)
-            _publish(sink, events)
-            shown += len(users)
-            if rate:
-                time.sleep(max(started + shown / rate - time.monotonic(), 0))
-            yield
+    while users := customers.next_users(wave):
+        events = customers.delayed() or []
+        for decision in api.recommend(slot, users):
+            if not decision.items:
+                raise BadInput(f"the slot {slot!r} has no active item to show")
+            events += customers.react(decision)
+        _publish(sink, events)
+        shown += len(users)
+        if rate:
+            time.sleep(max(started + shown / rate - time.monotonic(), 0))
+        yield
     while (due := customers.delayed()) is not None:
         _publish(sink, due)
         time.sleep(0.05)
