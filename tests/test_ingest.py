@@ -8,6 +8,8 @@ from contextlib import closing
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
+from clickloop.backends.log import Batch, Record, Topic
+from clickloop.workers.ingest import Ingest
 from tests.faults.rig import SABOTEUR
 from tests.support.processes import Service, clickloop, refusal
 from tests.support.site import eventually, unique_name
@@ -66,6 +68,18 @@ def ingest(source, servers, tmp_path):
 
 def settle(site):
     site.work_until(lambda: len(site.status().workers) == 3 and site.status().lag == 0)
+
+
+def test_a_column_that_none_of_the_first_events_has_is_logged_once(open_site, embedded, caplog):
+    mapping = {"columns": {"slot": "placement", "item": "promotion_id"}}
+    deployment = open_site(workers=(), mapping=mapping, **embedded).deployment
+    deployment.log.create([Topic("tracks", 1, None)])
+    partition = Ingest(deployment, "tracks", "segment").load(0, "id", 0)
+    for start in 0, 600, 1_200:
+        value = json.dumps(viewed("u")).encode()
+        records = [Record(offset, 0, None, value) for offset in range(start, start + 600)]
+        partition.consume(Batch(start, start + 600, records))
+    assert caplog.messages == ["no event so far has 'placement', the column for `slot`"]
 
 
 def test_nothing_is_lost_or_doubled_across_crashes(open_site, servers, source, ingest):

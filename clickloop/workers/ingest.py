@@ -1,5 +1,6 @@
 """The ingest role: read a topic in another format, and feed its events to their home partitions."""
 
+import logging
 from collections import Counter
 from collections.abc import Sequence
 
@@ -16,6 +17,9 @@ from clickloop.state.layout import ingest_worker
 from clickloop.workers.outbox import Copy, Outbox
 from clickloop.workers.partition import Fates, Partition
 
+logger = logging.getLogger(__name__)
+
+EVENTS_TO_MEET_COLUMNS = 1_000
 EVENTS_A_RECORD = 2**16  # a copy's offset is its record's times this, plus its place in the record
 
 
@@ -29,6 +33,14 @@ class Ingest:
         self.topic = topic
         self.format = format_name
         self.translate = translator(format_name, deployment.settings.mapping)
+        self._events = 0
+
+    def note(self, events: int) -> None:
+        """Says once, after the first events, which of the mapping's columns none of them had."""
+        if self._events < EVENTS_TO_MEET_COLUMNS <= self._events + events:
+            for field, name in self.translate.unmet().items():
+                logger.warning("no event so far has %r, the column for `%s`", name, field)
+        self._events += events
 
     def load(self, number: int, topic_id: str, start: int) -> Partition:
         control = self.deployment.control
@@ -79,6 +91,7 @@ class SourcePartition(Partition):
             for record, _ in edits:
                 outbox.reject(str(error), record.offset, record.value)
         fates["unknown", "rejected"] += len(outbox.rejected)
+        self._ingest.note(sum(map(len, outbox.copies.values())))
         outbox.forward()
         outbox.send_dead_letters()
         self._add_fates(fates)
