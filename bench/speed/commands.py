@@ -7,7 +7,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import ExitStack, closing
 from functools import cache, partial
 from pathlib import Path
 from statistics import median
@@ -37,8 +37,7 @@ from tests.support.site import Reader, eventually
 Settings = dict[str, str]
 Job = Callable[[int], Cost]  # from the size of the work
 
-# With no retraining, so that the trainer's share does not depend on how long a run takes.
-DEERS = '[slots.feed]\npolicy = "deers"\nretrain_every = "1h"\n'
+DEERS = '[slots.feed]\npolicy = "deers"\n'
 POSTED_AT_ONCE = 1_000
 REPEATS = 5
 IDLE_SECONDS = 4
@@ -140,22 +139,28 @@ class Commands:
         return cost
 
     def post(self, size: int, **config: str) -> Cost:
-        """The CPU of all of `up`, without that of the client."""
+        """The CPU of the API and the workers. There is no trainer, as it takes what time it has."""
         events = self._story(size, 1)
         bodies = [
             msgspec.json.encode([*map(native, events[start : start + POSTED_AT_ONCE])])
             for start in range(0, size, POSTED_AT_ONCE)
         ]
-        with Service(self._folder(), "up", **self._embedded(), **config) as up:
-            _wait_until_quiet(up)
-            with measured(up.process.pid) as cost:
+        settings, roles = self._embedded() | config, ["api", "bandit", *["deers"] * bool(config)]
+        with ExitStack() as running:
+            services = [
+                running.enter_context(Service(self._folder(), "run", role, **settings))
+                for role in roles
+            ]
+            api = services[0]
+            with ExitStack() as clocks:
+                costs = [clocks.enter_context(measured(each.process.pid)) for each in services]
                 for body in bodies:
-                    up.http.post("/v1/events", content=body).raise_for_status()
-                up.settle()
-            totals = [*map(sum, zip(*up.counts("feed").values(), strict=True))]
+                    api.http.post("/v1/events", content=body).raise_for_status()
+                api.settle()
+            totals = [*map(sum, zip(*api.counts("feed").values(), strict=True))]
         kinds = Counter(event.type for event in events)
         _check(totals, [kinds["click"], kinds["impression"] - kinds["click"]])
-        return cost
+        return Cost(costs[0].wall, sum(each.cpu for each in costs))
 
     def load_items(self, size: int) -> Cost:
         settings, file = self._embedded(), self._folder() / "items.csv"

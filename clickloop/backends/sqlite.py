@@ -11,13 +11,16 @@ from clickloop.errors import BadInput, Unavailable
 
 
 class Database:
-    def __init__(self, path: Path, schema: str, synchronous: Literal["FULL", "NORMAL"]) -> None:
+    def __init__(
+        self, path: Path, schema: str, synchronous: Literal["FULL", "NORMAL"], page_size: int = 4096
+    ) -> None:
         self._path = path
         self._synchronous = synchronous
         self._local = threading.local()
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = self._connection()
+            connection.execute(f"PRAGMA page_size = {page_size}")  # a file keeps its first
             connection.execute("PRAGMA journal_mode = WAL")
             connection.executescript(schema)
         except (OSError, sqlite3.Error) as error:

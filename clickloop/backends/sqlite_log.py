@@ -23,11 +23,13 @@ CREATE UNIQUE INDEX IF NOT EXISTS last_of_key ON records (topic, key) WHERE comp
 _PAGE = 10_000
 _PAGE_BYTES = 16 * 1024 * 1024
 _POLL_SECONDS = 0.01
+_QUIET_POLL_SECONDS = 0.05  # once nothing has come for `_QUIET_SECONDS`
+_QUIET_SECONDS = 2.0
 
 
 class SqliteLog:
     def __init__(self, path: Path) -> None:
-        self._database = Database(path, _SCHEMA, synchronous="FULL")
+        self._database = Database(path, _SCHEMA, synchronous="FULL", page_size=16_384)
 
     def create(self, topics: Sequence[Topic]) -> None:
         with self._database.transaction(writing=True) as database:
@@ -56,13 +58,13 @@ class SqliteLog:
                 (len(letters), topic),
             ).fetchone()
             offsets = range(end - len(letters), end)
-            now, compacted = clock.now(), retention is None
+            now, compacted = clock.now(), int(retention is None)
             database.executemany(
                 "INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?, ?, ?)",
-                (
+                [
                     (number, offset, now, key, value, compacted)
-                    for offset, (_, key, value) in zip(offsets, letters, strict=True)
-                ),
+                    for offset, (_, key, value) in enumerate(letters, offsets.start)
+                ],
             )
             if letters and not compacted:
                 (start,) = database.execute(
@@ -119,13 +121,16 @@ class SqliteSubscription:
         self._log = log
         self._topic = topic
         self._position: int | None = None
+        self._active_at = time.monotonic()
 
     def poll(self, timeout: float) -> dict[int, Batch]:
         deadline = time.monotonic() + timeout
         while (start := self._position) is None or not (page := self._log.page(self._topic, start)):
-            if time.monotonic() >= deadline:
+            if (now := time.monotonic()) >= deadline:
                 return {}
-            time.sleep(_POLL_SECONDS)
+            is_quiet = now > self._active_at + _QUIET_SECONDS
+            time.sleep(min(_QUIET_POLL_SECONDS if is_quiet else _POLL_SECONDS, deadline - now))
+        self._active_at = time.monotonic()
         if page[0].offset != start:  # gone to retention
             self._position = None
             return {}

@@ -63,6 +63,8 @@ def main() -> None:
         _fail(error.format_message())
     except typer.Abort:
         _fail("stopped")
+    finally:
+        gc.freeze()  # or the exit would walk every object of every module, several times
 
 
 def _fail(cause: str) -> None:

@@ -1,6 +1,8 @@
 """`clickloop status`."""
 
+from collections import Counter
 from collections.abc import Iterator
+from heapq import nsmallest
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -48,14 +50,8 @@ def _report(deployment: "Deployment", found: "Status") -> Iterator[str]:
 
 
 def _slot(deployment: "Deployment", name: str, slot: "SlotStatus") -> Iterator[str]:
-    from clickloop.state.checkpoint import read_checkpoints
-    from clickloop.state.counts import SlotCounts
-
-    counts = SlotCounts(deployment.store, deployment.series(name))
-    counts.refresh(read_checkpoints(deployment.store, "bandit", deployment.control.homes), None)
-    evidence = counts.evidence(0)
-    successes, shown = evidence.successes, evidence.successes + evidence.failures
-    yield f"{printable(name)} ({slot.policy}): {_rate(int(successes.sum()), int(shown.sum()))}"
+    successes, shown = _counts(deployment, name)
+    yield f"{printable(name)} ({slot.policy}): {_rate(successes.total(), shown.total())}"
     if slot.model:
         pinned = ", pinned" if slot.pinned == slot.model else ""
         yield f"  model {slot.model}, {slot.model_age_seconds:,.0f} s old{pinned}"
@@ -66,12 +62,27 @@ def _slot(deployment: "Deployment", name: str, slot: "SlotStatus") -> Iterator[s
             f"  {lift.relative_return:+.1%} over the holdout (95%: {lift.low:+.1%} to"
             f" {lift.high:+.1%}); extra revenue {lift.extra_revenue:+,.0f}"
         )
-    for index in (-successes).argsort(kind="stable")[:LEADERS]:
-        yield f"  {printable(counts.items[index])}: {_rate(successes[index], shown[index])}"
+    for item in nsmallest(LEADERS, shown, key=lambda item: (-successes[item], item)):
+        yield f"  {printable(item.decode())}: {_rate(successes[item], shown[item])}"
     if slot.configured and not slot.has_traffic:
         yield "  ! configured, but without traffic: do events spell its name the same way?"
     elif slot.has_traffic and not slot.configured:
         yield "  ! has traffic but no settings, so it is a bandit with the defaults"
+
+
+def _counts(deployment: "Deployment", slot: str) -> tuple[Counter[bytes], Counter[bytes]]:
+    """Successes and impressions by item. Not from `SlotCounts`, whose NumPy is slow to import."""
+    from clickloop.state.layout import SUCCESSES, worker_shard
+
+    table, homes = deployment.series(slot).counts, range(deployment.control.homes)
+    successes, shown = Counter[bytes](), Counter[bytes]()
+    for fields in deployment.store.read([(worker_shard("bandit", n), table) for n in homes]):
+        for field, count in fields.items():
+            item = field.partition(b":")[2]
+            shown[item] += int(count)
+            if field.startswith(SUCCESSES):
+                successes[item] += int(count)
+    return successes, +shown
 
 
 def _rate(successes: int, impressions: int) -> str:
