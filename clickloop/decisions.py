@@ -10,6 +10,7 @@ from clickloop.models.buckets import Source
 SOURCES: tuple[Source, ...] = get_args(Source)
 _PREFIXES = {source: f"cl{source[0]}-" for source in SOURCES}
 _BY_PREFIX = {prefix: source for source, prefix in _PREFIXES.items()}
+_spare_ids: list[str] = []
 
 
 class Recommended(Struct, gc=False):
@@ -32,7 +33,12 @@ class Decision(Struct, gc=False):
 
 
 def new_decision_id(source: Source) -> str:
-    return _PREFIXES[source] + secrets.token_urlsafe(12)
+    while True:
+        try:
+            return _PREFIXES[source] + _spare_ids.pop()
+        except IndexError:  # in bulk: each call for random bytes hands the GIL to another thread
+            text = secrets.token_urlsafe(12 * 1_024)
+            _spare_ids.extend([text[at : at + 16] for at in range(0, len(text), 16)])
 
 
 def source_of(decision: str | None) -> Source | None:

@@ -67,10 +67,14 @@ class Batcher(Generic[Asked, Answer]):
         answers: Sequence[Answer] | Exception,
     ) -> None:
         self._weight -= weight
-        for index, future in enumerate(futures):
-            if future.done():
-                continue  # its request gave up
-            if isinstance(answers, Exception):
-                future.set_exception(answers)
-            else:
-                future.set_result(answers[index])
+        resolve(futures, answers)
+
+
+def resolve(futures: list[asyncio.Future[Answer]], answers: Sequence[Answer] | Exception) -> None:
+    for index, future in enumerate(futures):
+        if future.done():
+            continue  # its request gave up
+        if isinstance(answers, Exception):
+            future.set_exception(answers)
+        else:
+            future.set_result(answers[index])

@@ -1,4 +1,4 @@
-"""A small ASGI application over a table of routes.
+"""A small application over a table of routes.
 
 A framework would cost several times the work of choosing an ad, and would split a user id at an
 encoded slash.
@@ -8,10 +8,11 @@ import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import NamedTuple, TypeVar
 from urllib.parse import parse_qsl, unquote_to_bytes
 
 import msgspec
+from msgspec import Struct, field
 
 from clickloop import limits, metrics
 from clickloop.api.guard import Access, Guard, Refused
@@ -21,8 +22,6 @@ from clickloop.events import UNDECODABLE
 
 logger = logging.getLogger(__name__)
 
-Receive = Callable[[], Awaitable[dict[str, Any]]]
-Send = Callable[[dict[str, Any]], Awaitable[None]]
 _Decoded = TypeVar("_Decoded")
 
 
@@ -55,11 +54,18 @@ def json(value: object, status: int = 200) -> Response:
     return Response(msgspec.json.encode(value), status)
 
 
+def problem(status: int, reason: str) -> Response:
+    return json(Problem(reason), status)
+
+
+TOO_LARGE = problem(413, f"the body is larger than {limits.BODY_BYTES:,} bytes")
+
+
 class Route(NamedTuple):
     method: str
     path: str  # with {parameters}
     access: Access
-    handle: Callable[[Request], Awaitable[Response]]
+    handle: Callable[[Request], Response | Awaitable[Response]]
     # For the OpenAPI document, like the handler's docstring.
     answer: object = None
     body: object = None
@@ -67,45 +73,65 @@ class Route(NamedTuple):
     status: int = 200
 
 
+class Call(Struct, gc=False):
+    """A request on its way from its head to its answer. It has a route, or a refusal, or both."""
+
+    route: Route | None = None
+    parameters: dict[str, str] = {}
+    query_string: bytes = b""
+    body: bytearray = bytearray()
+    refusal: Response | None = None
+    wants_body: bool = True  # False for HEAD
+    is_last: bool = False  # of its connection
+    started: float = field(default_factory=time.perf_counter)
+
+    @property
+    def label(self) -> str:
+        return self.route.path if self.route else "other"
+
+    def count(self, status: int) -> None:
+        _timer(self.label, status)(time.perf_counter() - self.started)
+
+
 class App:
+    """Runs on the event loop, and raises nothing."""
+
     def __init__(self, routes: Sequence[Route], guard: Guard) -> None:
         self._routes = routes
-        self._fixed = {(route.method, route.path): route for route in routes}
+        self._fixed = {(r.method.encode(), r.path.encode()): r for r in routes if "{" not in r.path}
         self._guard = guard
 
-    async def __call__(self, scope: dict[str, Any], receive: Receive, send: Send) -> None:
-        started, label = time.perf_counter(), "other"
+    def admit(self, method: bytes, url: bytes, headers: dict[bytes, bytes]) -> Call:
+        """All that can be settled before the body has come."""
+        path, _, query_string = url.partition(b"?")
+        call = Call(self._fixed.get((method, path)), {}, query_string, wants_body=method != b"HEAD")
         try:
-            route, parameters = self._find(scope["method"], scope["raw_path"])
-            label, headers = route.path, dict(scope["headers"])
-            self._guard.check(route.access, headers)
-            body = await _read_body(headers, receive)
-            response = await route.handle(Request(parameters, scope["query_string"], body))
-        except Refused as refusal:
-            response = json(Problem(str(refusal)), refusal.status)
-        except BadInput as error:
-            response = json(Problem(str(error)), 400)
-        except Unavailable as error:
-            response = json(Problem(str(error)), 503)
-        except Exception:
-            logger.exception("%s failed", label)
-            response = json(Problem("an internal error, which is in the API's log"), 500)
+            if call.route is None:
+                call.route, call.parameters = self._find(method.decode(), path)
+            self._guard.check(call.route.access, headers)
+            if int(headers.get(b"content-length", 0)) > limits.BODY_BYTES:
+                call.refusal = TOO_LARGE
+        except Exception as error:
+            call.refusal = _failure(call, error)
+        return call
 
-        headers_out = [
-            (b"content-type", response.content_type),
-            (b"content-length", b"%d" % len(response.body)),
-        ]
-        await send(
-            {"type": "http.response.start", "status": response.status, "headers": headers_out}
-        )
-        await send({"type": "http.response.body", "body": response.body})
-        _timer(label, response.status)(time.perf_counter() - started)
+    def answer(self, call: Call) -> Response | Awaitable[Response]:
+        if call.refusal:
+            return call.refusal
+        assert call.route
+        try:
+            response = call.route.handle(
+                Request(call.parameters, call.query_string, bytes(call.body))
+            )
+        except Exception as error:
+            return _failure(call, error)
+        call.body.clear()
+        return response if isinstance(response, Response) else _guarded(call, response)
 
     def _find(self, method: str, raw_path: bytes) -> tuple[Route, dict[str, str]]:
-        path = raw_path.decode("latin-1")
         method = "GET" if method == "HEAD" else method
-        if "{" not in path and (route := self._fixed.get((method, path))):
-            return route, {}
+        if not raw_path.startswith(b"/"):  # a whole URL, as proxies may send
+            raw_path = b"/" + raw_path.partition(b"://")[2].partition(b"/")[2]
         matches = [(route, _parameters(route.path, raw_path)) for route in self._routes]
         allowed = {route.method: (route, found) for route, found in matches if found is not None}
         if method in allowed:
@@ -113,6 +139,25 @@ class App:
         if allowed:
             raise Refused(405, f"this path takes {' or '.join(allowed)}")
         raise Refused(404, "no such path; /openapi.json lists them")
+
+
+async def _guarded(call: Call, response: Awaitable[Response]) -> Response:
+    try:
+        return await response
+    except Exception as error:
+        return _failure(call, error)
+
+
+def _failure(call: Call, error: Exception) -> Response:
+    match error:
+        case Refused():
+            return problem(error.status, str(error))
+        case BadInput():
+            return problem(400, str(error))
+        case Unavailable():
+            return problem(503, str(error))
+    logger.error("%s failed", call.label, exc_info=error)
+    return problem(500, "an internal error, which is in the API's log")
 
 
 @cache
@@ -141,17 +186,3 @@ def _identifier(name: str, value: bytes) -> str:
     if len(text) > limits.ID_LENGTH:
         raise BadInput(f"the {name} in the path is longer than {limits.ID_LENGTH} characters")
     return text
-
-
-async def _read_body(headers: dict[bytes, bytes], receive: Receive) -> bytes:
-    chunks, size = [], 0
-    announced = int(headers.get(b"content-length", 0))
-    while max(size, announced) <= limits.BODY_BYTES:
-        message = await receive()
-        if message["type"] == "http.disconnect":
-            raise Refused(400, "the request was cut short")
-        chunks.append(message["body"])
-        size += len(message["body"])
-        if size <= limits.BODY_BYTES and not message.get("more_body"):
-            return b"".join(chunks)
-    raise Refused(413, f"the body is larger than {limits.BODY_BYTES:,} bytes")

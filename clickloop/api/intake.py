@@ -15,18 +15,19 @@ from xxhash import xxh3_64_intdigest
 from clickloop import clock, limits
 from clickloop.api import schemas
 from clickloop.api.guard import Refused
+from clickloop.api.long_arrays import is_longer
 from clickloop.errors import BadInput
 from clickloop.events import UNDECODABLE, decode_event, refuse_future
 from clickloop.producers.formats import Translator, checked, translator
 from clickloop.producers.record_file import GZIP_MAGIC
 from clickloop.settings import Settings
-from clickloop.state.dead_letters import DeadLetter, Origin
+from clickloop.state.dead_letters import DeadLetter, Origin, write_dead_letters
 from clickloop.state.deployment import Deployment
 from clickloop.state.edits import ItemEdit
 
 Published = list[tuple[str, bytes]]
 _INLINE_BYTES = 20_000
-_QUOTED_BYTES = 100_000  # Segment's clients send no record above 32 KB
+_TOO_MANY = f"more than {limits.BATCH_EVENTS:,} events in one request"
 
 
 class Reading(Struct):
@@ -55,7 +56,7 @@ class Taken(Struct):
 class _Batch(Struct):
     """How Segment's clients wrap their records."""
 
-    batch: list[Raw] | None = None
+    batch: Raw = Raw(b"null")
 
 
 _decode_one = msgspec.json.Decoder(Raw).decode
@@ -77,7 +78,7 @@ class Intake:
         translate = self._translator(format_name.strip().lower()) if format_name else None
         records = _records(_inflated(body).removeprefix(BOM_UTF8), is_foreign=bool(translate))
         if len(records) > limits.BATCH_EVENTS:
-            raise Refused(413, f"more than {limits.BATCH_EVENTS:,} events in one request")
+            raise Refused(413, _TOO_MANY)
         taken, now = Taken(ignored=0 if translate else None), clock.now()
         for index, record in enumerate(records):
             try:
@@ -109,10 +110,8 @@ def keep_rejects(deployment: Deployment, taken: Taken, path: str, format_name: s
     letters = []
     for rejection, record in zip(taken.rejected, taken.rejected_records, strict=True):
         origin = Origin(path, 0, xxh3_64_intdigest(record) >> 1)  # the same for a retry
-        quoted = record[:_QUOTED_BYTES].decode(errors="backslashreplace")
-        letter = DeadLetter(rejection.reason, origin, quoted, format_name)
-        letters.append((0, letter.key(path), msgspec.json.encode(letter)))
-    deployment.log.append(deployment.topics.dead_letters, letters)
+        letters.append(DeadLetter.of(rejection.reason, origin, record, format_name))
+    write_dead_letters(deployment, path, letters)
 
 
 def is_light(body: bytes) -> bool:
@@ -137,14 +136,20 @@ def _records(body: bytes, is_foreign: bool) -> Sequence[bytes | Raw]:
     try:
         whole = bytes(_decode_one(body))
         if whole.startswith(b"["):
-            return _decode_many(whole)
+            return _array(whole)
         if not whole.startswith(b"{"):
             raise BadInput("the body must be one event or an array of events")
-        batch = _decode_batch(whole).batch if is_foreign else None
+        batch = bytes(_decode_batch(whole).batch) if is_foreign else b"null"
+        return [whole] if batch == b"null" else _array(batch)
     except UNDECODABLE as error:
         lines = list(islice(filter(bytes.strip, io.BytesIO(body)), limits.BATCH_EVENTS + 1))
         is_cut_json = len(lines) == 1 and body.lstrip().startswith(b"{")
         if not is_foreign or not lines or is_cut_json or body.lstrip().startswith(b"["):
             raise BadInput(str(error)[:300]) from None
         return [line.rstrip(b"\r\n") for line in lines]
-    return [whole] if batch is None else batch
+
+
+def _array(array: bytes) -> list[Raw]:
+    if is_longer(array, limits.BATCH_EVENTS):
+        raise Refused(413, _TOO_MANY)
+    return _decode_many(array)

@@ -1,7 +1,7 @@
 """The HTTP routes. Each docstring is that route's summary in the OpenAPI document."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 from importlib.resources import files
 from itertools import chain
@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Meta, Struct
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
-from clickloop import clock, limits, metrics
+from clickloop import limits, metrics
 from clickloop.api import schemas
 from clickloop.api.batcher import Batcher
 from clickloop.api.decision_log import DecisionLog
@@ -34,7 +34,6 @@ from clickloop.state.histories import read_histories
 from clickloop.state.replays import ReplayProgress, read_replay_progress
 from clickloop.state.status import Status, read_status
 
-_decode_ask = msgspec.json.Decoder(schemas.Ask).decode
 _decode_edits = msgspec.json.Decoder(schemas.ItemEdits).decode
 _PAGE = (files(__package__) / "page.html").read_bytes()
 
@@ -82,14 +81,11 @@ class Routes:
             Route("GET", "/", "anyone", self.page),
         ]
 
-    async def recommend(self, request: Request) -> Response:
+    def recommend(self, request: Request) -> Response | Awaitable[Response]:
         """Choose items for a user. Asking is not an impression."""
-        decision = await self._recommender.decide(request.json(_decode_ask))
-        response = json(decision)
-        self._decisions.add(decision.user, response.body)
-        slot = decision.slot if decision.slot in self._views else ""
-        _decision_counter(slot, decision.source, decision.degraded, decision.known_user)()
-        return response
+        ask = request.json(schemas.decode_ask)
+        decision = self._recommender.decide_at_once(ask)
+        return self._logged(decision) if decision else self._recommend_later(ask)
 
     async def events(self, request: Request) -> Response:
         """Take one event or an array of them. The answer comes once the log has them."""
@@ -157,6 +153,16 @@ class Routes:
         """The status page."""
         return Response(_PAGE, content_type=b"text/html; charset=utf-8")
 
+    async def _recommend_later(self, ask: schemas.Ask) -> Response:
+        return self._logged(await self._recommender.decide(ask))
+
+    def _logged(self, decision: Decision) -> Response:
+        response = json(decision)
+        self._decisions.add(decision.user, response.body)
+        slot = decision.slot if decision.slot in self._views else ""
+        _decision_counter(slot, decision.source, decision.degraded, decision.known_user)()
+        return response
+
     async def _take(self, body: bytes, format_name: str) -> Taken:
         if is_light(body):
             taken = self._intake.take(body, format_name)
@@ -222,8 +228,8 @@ class Routes:
         self._views.refresh(None if status.lag == 0 else self._deployment.settings.deers_slots)
         for name, slot in status.slots.items():
             if served := self._views[name].model:
-                age = (clock.now() - served.published.at) / clock.SECOND
-                slot.model, slot.model_age_seconds = served.published.version, round(age, 1)
+                slot.model = served.published.version
+                slot.model_age_seconds = served.published.age_seconds
             else:
                 slot.model = slot.model_age_seconds = None
         return json(status)

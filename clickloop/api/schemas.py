@@ -2,9 +2,12 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+import msgspec
+from msgspec import Meta, Raw, Struct
 
 from clickloop import limits
+from clickloop.api.long_arrays import is_longer
+from clickloop.errors import BadInput
 from clickloop.events import DEFAULT_SLOT, Id
 from clickloop.state.edits import ItemEdit
 
@@ -20,6 +23,23 @@ class Ask(Struct, gc=False):
     k: Annotated[int, Meta(ge=1, le=limits.RECOMMENDED)] = 1
     candidates: Items | None = None
     exclude: Items | None = None
+
+
+class _Lists(Struct):
+    candidates: Raw = Raw()
+    exclude: Raw = Raw()
+
+
+_decode_ask = msgspec.json.Decoder(Ask).decode
+_HARMLESS_BYTES = 500_000
+
+
+def decode_ask(body: bytes) -> Ask:
+    if len(body) > _HARMLESS_BYTES:
+        for name, array in msgspec.structs.asdict(msgspec.json.decode(body, type=_Lists)).items():
+            if is_longer(bytes(array), limits.CANDIDATES):
+                raise BadInput(f"`{name}` has more than {limits.CANDIDATES} items")
+    return _decode_ask(body)
 
 
 class Rejection(Struct):

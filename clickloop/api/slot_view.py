@@ -5,7 +5,8 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
+from itertools import repeat
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +15,12 @@ from clickloop.clock import DAY, MINUTE
 from clickloop.errors import BadInput
 from clickloop.models.bandit.evidence import Evidence, Indices
 from clickloop.models.bandit.policy import Bandit, Posterior
+from clickloop.models.deers.ranker import Ranker
+from clickloop.models.deers.shelf import Offer
 from clickloop.state.checkpoint import Checkpoint, read_checkpoints
 from clickloop.state.counts import SlotCounts
 from clickloop.state.deployment import Deployment
 from clickloop.state.model_shelf import ModelShelf, Published
-
-if TYPE_CHECKING:
-    from clickloop.models.deers.ranker import Ranker, Shelf
 
 logger = logging.getLogger(__name__)
 
@@ -33,8 +33,8 @@ class Served:
     """A model, ready for the items of a view."""
 
     published: Published
-    ranker: "Ranker"
-    shelf: "Shelf"
+    ranker: Ranker
+    offer: Offer  # of the active ones
 
 
 @dataclass(frozen=True)
@@ -50,9 +50,11 @@ class SlotView:
     posterior: Posterior
     model: Served | None
 
-    def find(self, item: str) -> int | None:
-        index = self.index.get(item, self.size)
-        return index if index < self.size else None
+    def find(self, items: Sequence[object]) -> Indices:
+        """The index of each, or `size` for one that is not in the view."""
+        index = cast(dict[object, int], self.index)
+        found = np.fromiter(map(index.get, items, repeat(self.size)), np.intp, len(items))
+        return np.minimum(found, self.size)
 
 
 class SlotViewer:
@@ -70,6 +72,7 @@ class SlotViewer:
         self._standing = np.zeros(0, np.int8)  # by item: 1 listed, -1 retired, 0 neither
         self._values = np.zeros(0)
         self._listed_categories: dict[str, str] = {}
+        self._merged: tuple[object, object, dict[str, str]] = None, None, {}
         self._basis: object = None
         self._built_at = self._now = 0.0
         self._lock = threading.Lock()
@@ -129,8 +132,6 @@ class SlotViewer:
         self._values[valued_at] = list(values.values())
 
     def _read_model(self) -> None:
-        from clickloop.models.deers.ranker import Ranker  # torch, which a bandit does not need
-
         reset_at = self._deployment.control.resets.get(self._slot, 0)
         if self._model and self._model[0].reset_at < reset_at:
             self._model = None
@@ -154,7 +155,9 @@ class SlotViewer:
         standing, shown = _padded(self._standing, size, 0), counts.last_shown()
         recent = shown >= max(shown.max(initial=0) - ACTIVE_MINUTES, 0)
         active = np.flatnonzero((standing > 0) | (recent & (standing == 0)))
-        categories = counts.categories | self._listed_categories
+        if last and np.array_equal(active, last.active):
+            active = last.active  # and with it, what has been worked out for it
+        categories = self._categories()
         return SlotView(
             size,
             counts.items,
@@ -165,19 +168,30 @@ class SlotViewer:
             categories=categories,
             evidence=evidence,
             posterior=self._bandit.believe(evidence),
-            model=self._served(last, size, categories),
+            model=self._served(last.model if last else None, size, active, categories),
         )
 
+    def _categories(self) -> dict[str, str]:
+        """The same object for as long as they stay the same."""
+        seen, listed, merged = self._merged
+        if seen is not self._counts.categories or listed is not self._listed_categories:
+            anew = self._counts.categories | self._listed_categories
+            merged = merged if anew == merged else anew
+            self._merged = self._counts.categories, self._listed_categories, merged
+        return merged
+
     def _served(
-        self, last: SlotView | None, size: int, categories: dict[str, str]
+        self, last: Served | None, size: int, active: Indices, categories: dict[str, str]
     ) -> Served | None:
         if self._model is None:
             return None
         published, ranker = self._model
-        same_items = last and last.size == size and last.categories == categories
-        if same_items and last and last.model and last.model.ranker is ranker:
-            return last.model
-        return Served(published, ranker, ranker.prepare(self._counts.items[:size], categories))
+        shelf = last.offer.shelf if last and last.ranker is ranker else None
+        if shelf is None or shelf.size != size or shelf.categories is not categories:
+            shelf = ranker.prepare(self._counts.items[:size], categories)
+        elif last and last.offer.allowed is active:
+            return last
+        return Served(published, ranker, ranker.offer(shelf, active))
 
 
 def read_view(deployment: Deployment, slot: str) -> SlotView:

@@ -16,6 +16,7 @@ from clickloop.state.deployment import Deployment
 
 logger = logging.getLogger(__name__)
 
+PATIENCE_SECONDS = 0.035  # of a request with the store; then it goes on with what was last known
 STORE_SECONDS = 0.05
 LOG_SECONDS = 0.2
 SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
@@ -26,7 +27,7 @@ REST_FACTOR = 8  # a slot rests so many times as long as its refresh took
 class Pulse:
     """Whether a server answers. One that is slow to answer counts as down."""
 
-    PATIENCE_SECONDS = 1.0
+    SLOW_SECONDS = 1.0
 
     def __init__(self) -> None:
         self._health = Health()
@@ -35,7 +36,7 @@ class Pulse:
 
     @property
     def down(self) -> bool:
-        return self._failed or time.monotonic() - self._asked_at > self.PATIENCE_SECONDS
+        return self._failed or time.monotonic() - self._asked_at > self.SLOW_SECONDS
 
     @contextmanager
     def asking(self) -> Iterator[None]:

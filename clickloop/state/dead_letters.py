@@ -1,6 +1,6 @@
 """Records that could not be counted, with their reasons."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -10,6 +10,8 @@ from xxhash import xxh32_hexdigest
 
 from clickloop.events import UNDECODABLE
 from clickloop.state.deployment import Deployment
+
+_QUOTED_BYTES = 100_000
 
 
 class Origin(Struct):
@@ -24,6 +26,11 @@ class DeadLetter(Struct):
     record: str  # bytes that are not UTF-8 are escaped, and a very long record is cut
     format: str
 
+    @classmethod
+    def of(cls, reason: str, origin: Origin, record: bytes, format_name: str) -> "DeadLetter":
+        quoted = record[:_QUOTED_BYTES].decode(errors="backslashreplace")
+        return cls(reason[:300], origin, quoted, format_name)
+
     def key(self, topic_id: str) -> bytes:
         """The same if the letter is written again. The events of a bundle share their offset."""
         content = xxh32_hexdigest(self.record.encode())
@@ -34,6 +41,13 @@ class Kept(NamedTuple):
     key: bytes
     written: int
     letter: DeadLetter
+
+
+def write_dead_letters(
+    deployment: Deployment, topic_id: str, letters: Sequence[DeadLetter]
+) -> None:
+    if records := [(0, each.key(topic_id), msgspec.json.encode(each)) for each in letters]:
+        deployment.log.append(deployment.topics.dead_letters, records)
 
 
 def read_dead_letters(deployment: Deployment) -> Iterator[Kept]:

@@ -29,6 +29,10 @@ class Published(Struct):
     reset_at: int  # the slot's last reset when it was trained; a later one retires it
     figures: Figures
 
+    @property
+    def age_seconds(self) -> float:
+        return round((clock.now() - self.at) / clock.SECOND, 1)
+
 
 class Index(Struct):
     format: int = FORMAT

@@ -39,6 +39,7 @@ class Ranker:
     def __init__(self, weights: bytes) -> None:
         self._header, tensors, self._counted = unpack(weights)
         self._hyperparameters = self._header.hyperparameters
+        self.recall_size = self._hyperparameters.recall_size
         self._network = FrozenNetwork(self._hyperparameters, tensors)
         self._item_numbers = _numbered(self._header.items)
         self._category_numbers = _numbered(self._header.categories)
@@ -49,7 +50,7 @@ class Ranker:
     @numpy_settings()
     def prepare(self, items: Sequence[str], categories: Mapping[str, str]) -> Shelf:
         """Takes time in proportion to `items`. `categories` is kept, to place history items too."""
-        if len(items) <= self._hyperparameters.recall_size:
+        if len(items) <= self.recall_size:
             stock = self._stock(items, categories)
             return Shelf(categories, stock, self._candidates([stock]) if items else None, None)
         starts = range(0, len(items), PAIRS_AT_ONCE)  # in parts, which also lets other threads run
@@ -146,7 +147,7 @@ class Ranker:
 
     def _shortlist(self, question: Question, states: States, user: int) -> Ints | None:
         """The places that it is worth scoring, unless that is all of them."""
-        offer, size = question.offer, max(question.k, self._hyperparameters.recall_size)
+        offer, size = question.offer, max(question.k, self.recall_size)
         if offer.shelf.recall is None or len(offer.allowed) <= size:
             return None
         liked, taste = states.category[user, 0], states.taste[user, 0]

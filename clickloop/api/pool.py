@@ -1,0 +1,54 @@
+"""What one request may choose from."""
+
+from collections.abc import Sequence
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from clickloop.api.schemas import Ask
+from clickloop.api.slot_view import SlotView
+from clickloop.models.bandit.evidence import Indices
+
+
+class Pool(NamedTuple):
+    """Items of the view, in order, and candidates that it has never heard of."""
+
+    known: Indices
+    unknown: list[str]
+
+    def indices(self, view: SlotView) -> Indices:
+        """Unknown items are numbered on from the view's last."""
+        return np.append(self.known, np.arange(view.size, view.size + len(self.unknown)))
+
+
+def pool_of(view: SlotView, ask: Ask) -> Pool:
+    """Where the request rules nothing out, `known` is the view's own `active`."""
+    if ask.candidates is None:
+        known, unknown = view.active, []
+    else:
+        known, unknown = _looked_up(view, ask.candidates)
+        known = known[~view.retired.take(known)]
+    if ask.exclude:
+        gone, gone_unknown = _looked_up(view, ask.exclude)
+        places = known.searchsorted(gone)
+        if len(known) and len(places := places[known.take(places, mode="clip") == gone]):
+            known = np.delete(known, places)
+        excluded = set(gone_unknown)
+        unknown = [item for item in unknown if item not in excluded]
+    return Pool(known, unknown)
+
+
+def _looked_up(view: SlotView, ids: Sequence[str | int]) -> Pool:
+    """Each item once."""
+    found = view.find(ids)
+    if len(missed := (found == view.size).nonzero()[0]):
+        names = [str(ids[place]) for place in missed.tolist()]
+        found[missed] = again = view.find(names)  # an integer means its decimal string
+        unknown = list(dict.fromkeys(compress(names, (again == view.size).tolist())))
+    else:
+        unknown = []
+    found.sort()
+    is_first = found < view.size
+    is_first[1:] &= found[1:] != found[:-1]
+    return Pool(found[is_first], unknown)
