@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 # shared by several clones is always pointed at the one in use.
 INSTALLED := $(VENV)/.installed-$(shell pwd | cat - pyproject.toml | cksum | cut -d' ' -f1)
 
-.PHONY: demo test servers faults bench
+.PHONY: demo test servers faults bench stack
 
 demo: $(INSTALLED)
 	$(BIN)/clickloop demo
@@ -22,6 +22,9 @@ servers: $(INSTALLED)
 
 faults: $(INSTALLED)
 	CLICKLOOP_FAULTS=long $(BIN)/pytest tests/faults -s
+
+stack:
+	deploy/up --profile simulate
 
 bench: $(INSTALLED)
 	$(BIN)/pip install --disable-pip-version-check --quiet --editable '.[bench]'

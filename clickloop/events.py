@@ -24,6 +24,7 @@ OptionalId = Annotated[str, Meta(max_length=limits.ID_LENGTH)] | _Number | None
 UNDECODABLE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
 _FIRST_MILLISECONDS = 10**11  # 1973 in milliseconds, the year 5138 in seconds
 _LAST_MILLISECONDS = 10**14
 
@@ -73,7 +74,7 @@ class Event(Struct, array_like=True, gc=False):
     position: int
     value: float | str | None
     ts: int  # 0 until stamped, if the message had none
-    key: int  # the identity among the user's events; 0 until stamped, without id and time
+    key: int = 0  # the identity among the user's events; 0 until stamped, without id and time
     arrived: int = 0
     merge_within: int = 0
     replay: Replayed | None = None
@@ -117,8 +118,7 @@ def checked(message: Message) -> Event:
         text(message.decision),
         message.position or 0,
         message.value,
-        ts=0 if message.ts is None else parse_time(message.ts),
-        key=0,
+        0 if message.ts is None else parse_time(message.ts),
     )
     if event_id := text(message.id):
         event.key = xxh3_64_intdigest(event_id.encode())
@@ -143,14 +143,16 @@ def text(value: str | int | None) -> str | None:
 def parse_time(ts: str | float) -> int:
     """Microseconds from RFC 3339 (UTC if it has no offset), or epoch seconds or milliseconds."""
     if isinstance(ts, str):
-        with suppress(ValueError):
-            return parse_time(float(ts))
+        if ":" not in ts:  # a failed `float` costs more than all the rest
+            with suppress(ValueError):
+                return parse_time(float(ts))
         try:
             moment = datetime.fromisoformat(ts.strip().upper())
         except ValueError:
             raise BadInput(f"`ts` is neither RFC 3339 nor epoch time: {ts[:40]!r}") from None
-        since_epoch = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
-        micros = since_epoch // timedelta(microseconds=1)
+        micros = (
+            (moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH
+        ) // _MICROSECOND
     elif abs(ts) < _LAST_MILLISECONDS:
         micros = round(ts * (SECOND if ts < _FIRST_MILLISECONDS else MILLISECOND))
     else:

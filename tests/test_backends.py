@@ -95,6 +95,27 @@ def test_a_capped_table_drops_what_was_put_longest_ago(store):
     assert put(b"f", 30) == [b"f"]
 
 
+def test_a_large_capped_table_keeps_just_its_newest(store):
+    def put(numbers):
+        fields = {b"%05d" % number: b"xx" for number in numbers}
+        commit(store, put={"t": fields}, caps={"t": 18_000})
+        return sorted(map(int, table(store, "t")))
+
+    assert put(range(9_000)) == [*range(9_000)]
+    assert put(range(4_500, 9_250)) == [*range(250, 9_250)]
+
+
+def test_several_shards_are_read_in_one_call(store):
+    for shard in "abcde":
+        write = Write()
+        write.put["t"][b"f"] = shard.encode()
+        store.commit(shard, b"", b"", write)
+    asks = [(shard, {"t": [b"f"]} | ({"u": [b"f"]} if shard < "c" else {})) for shard in "abcde"]
+    assert store.get_each(asks) == [
+        {"t": [shard.encode()]} | ({"u": [None]} if shard < "c" else {}) for shard in "abcde"
+    ]
+
+
 def test_names_are_only_text_and_shards_are_apart(store):
     name, shards = "counts:{odd} *:'", [f"bandit:{n}" for n in range(12)]
     for shard in shards:

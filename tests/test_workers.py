@@ -339,6 +339,6 @@ def test_the_embedded_log_halts_at_a_gap_until_resumed(open_site, embedded, pass
 
 def test_state_in_a_newer_format_is_refused(open_site, embedded):
     site = open_site(**embedded)
-    site.deployment.store.commit("bandit:0", b"", b'{"format": 2}', Write())
-    with pytest.raises(BadInput, match="format 2"):
+    site.deployment.store.commit("bandit:0", b"", b'{"format": 99}', Write())
+    with pytest.raises(BadInput, match="format 99"):
         site.turn("bandit")

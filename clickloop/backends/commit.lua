@@ -9,18 +9,39 @@ if (redis.call('HGET', head, 'revision') or '') ~= ARGV[1] then
   return 0
 end
 
-local function in_chunks(command, key, first, last)
-  for from = first, last, 4000 do
-    redis.call(command, key, unpack(ARGV, from, math.min(from + 3999, last)))
+local CHUNK = 4000 -- `unpack` fails at twice as many
+
+local function in_chunks(command, key, values, first, last)
+  for from = first, last, CHUNK do
+    redis.call(command, key, unpack(values, from, math.min(from + CHUNK - 1, last)))
   end
 end
 
+local function length_of(key, fields)
+  local length = 0
+  for from = 1, #fields, CHUNK do
+    local held = redis.call('HMGET', key, unpack(fields, from, math.min(from + CHUNK - 1, #fields)))
+    for at = 1, #held do
+      length = length + #(held[at] or '')
+    end
+  end
+  return length
+end
+
 -- The head holds the total length of each capped table's values.
-local function remove_capped(key, index, field)
-  local freed = redis.call('HSTRLEN', key, field)
-  redis.call('HDEL', key, field)
-  redis.call('ZREM', index, field)
-  return redis.call('HINCRBY', head, key, 0 - freed)
+local function make_room(key, index, excess)
+  while excess > 0 do
+    local oldest, count, freed = redis.call('ZRANGE', index, 0, 99), 0, 0
+    local held = redis.call('HMGET', key, unpack(oldest))
+    while freed < excess and count < #oldest do
+      count = count + 1
+      freed = freed + #held[count]
+    end
+    redis.call('HDEL', key, unpack(oldest, 1, count))
+    redis.call('ZREMRANGEBYRANK', index, 0, count - 1)
+    redis.call('HINCRBY', head, key, 0 - freed)
+    excess = excess - freed
+  end
 end
 
 local operations = {}
@@ -32,28 +53,29 @@ end
 
 function operations.delete(key, index, first, last)
   if redis.call('EXISTS', index) == 0 then
-    return in_chunks('HDEL', key, first, last)
+    return in_chunks('HDEL', key, ARGV, first, last)
   end
   for at = first, last do
-    remove_capped(key, index, ARGV[at])
+    redis.call('HINCRBY', head, key, 0 - redis.call('HSTRLEN', key, ARGV[at]))
+    redis.call('HDEL', key, ARGV[at])
+    redis.call('ZREM', index, ARGV[at])
   end
 end
 
 function operations.put(key, index, first, last, cap)
   if cap == 0 then
-    return in_chunks('HSET', key, first, last)
+    return in_chunks('HSET', key, ARGV, first, last)
   end
-  local turn = (redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2] or 0) + 1
-  local grown = 0
+  local turn = tostring((redis.call('ZRANGE', index, -1, -1, 'WITHSCORES')[2] or 0) + 1)
+  local fields, ranks, count, length = {}, {}, 0, 0
   for at = first, last, 2 do
-    grown = grown + #ARGV[at + 1] - redis.call('HSTRLEN', key, ARGV[at])
-    redis.call('ZADD', index, turn, ARGV[at])
+    count, length = count + 1, length + #ARGV[at + 1]
+    fields[count], ranks[2 * count - 1], ranks[2 * count] = ARGV[at], turn, ARGV[at]
   end
-  in_chunks('HSET', key, first, last)
-  local total = redis.call('HINCRBY', head, key, grown)
-  while total > cap do
-    total = remove_capped(key, index, redis.call('ZRANGE', index, 0, 0)[1])
-  end
+  local total = redis.call('HINCRBY', head, key, length - length_of(key, fields))
+  in_chunks('ZADD', index, ranks, 1, 2 * count)
+  in_chunks('HSET', key, ARGV, first, last)
+  make_room(key, index, total - cap)
 end
 
 function operations.add(key, _, first, last)

@@ -7,8 +7,8 @@ for index, key in ipairs(KEYS) do
   local values, last = {}, at + tonumber(ARGV[at])
   for from = at + 1, last, 4000 do
     local chunk = redis.call('HMGET', key, unpack(ARGV, from, math.min(from + 3999, last)))
-    for _, value in ipairs(chunk) do
-      values[#values + 1] = value
+    for place = 1, #chunk do
+      values[from - at - 1 + place] = chunk[place]
     end
   end
   tables[index], at = values, last + 1

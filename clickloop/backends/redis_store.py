@@ -1,17 +1,28 @@
 """The store on Redis or Valkey, single or clustered. A table is a hash; a shard is a hash tag."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from importlib.resources import files
 from itertools import chain
 from typing import Any
 
+import hiredis
 import redis
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisClusterException
 from redis.retry import Retry
 
-from clickloop.backends.store import Address, Fields, Head, Superseded, Write, new_revision
+from clickloop.backends.store import (
+    Address,
+    Fields,
+    Found,
+    Head,
+    Store,
+    Superseded,
+    Wanted,
+    Write,
+    new_revision,
+)
 from clickloop.errors import BadInput, Unavailable
 from clickloop.settings import Settings
 
@@ -21,7 +32,7 @@ _PAGE = 2_000  # fields a reply, so that a large table never holds up other clie
 _TIMEOUT = 3.0
 
 
-class RedisStore:
+class RedisStore(Store):
     def __init__(self, settings: Settings) -> None:
         self._name = settings.name
         try:
@@ -56,15 +67,14 @@ class RedisStore:
             raise Superseded(shard)
         return successor
 
-    def get(
-        self, shard: str, wanted: Mapping[str, Sequence[bytes]]
-    ) -> dict[str, list[bytes | None]]:
-        if not wanted:
-            return {}
-        keys = [self._key(shard, table) for table in wanted]
-        arguments = chain.from_iterable((len(fields), *fields) for fields in wanted.values())
-        replies = self._call("EVAL", _GET, len(keys), *keys, *arguments)
-        return dict(zip(wanted, replies, strict=True))
+    def get_each(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
+        commands = [self._reading(shard, wanted) for shard, wanted in asks]
+        return [
+            dict(zip(wanted, [reply] if command[0] == "HMGET" else reply, strict=True))
+            for (_, wanted), command, reply in zip(
+                asks, commands, self._each(commands), strict=True
+            )
+        ]
 
     def read(self, tables: Sequence[Address]) -> list[Fields]:
         contents: list[Fields] = [{} for _ in tables]
@@ -98,11 +108,20 @@ class RedisStore:
         # The first braces are the hash tag, so braces in a slot's name are only text.
         return f"{{{self._name}:{shard}}}:{table}"
 
+    def _reading(self, shard: str, wanted: Wanted) -> tuple[object, ...]:
+        keys, asked = [self._key(shard, table) for table in wanted], list(wanted.values())
+        if len(asked) == 1 and asked[0]:  # atomic without a script, and quicker
+            return "HMGET", *keys, *asked[0]
+        arguments = chain.from_iterable((len(fields), *fields) for fields in asked)
+        return "EVAL", _GET, len(keys), *keys, *arguments
+
     def _call(self, *command: object) -> Any:
         with self._failures():
             return self._redis.execute_command(*command)
 
     def _each(self, commands: list[tuple[object, ...]]) -> list[Any]:
+        if len(commands) == 1:
+            return [self._call(*commands[0])]
         with self._failures(), self._redis.pipeline(transaction=False) as pipeline:
             for command in commands:
                 pipeline.execute_command(*command)
@@ -126,6 +145,13 @@ class RedisStore:
             raise Unavailable(f"Redis is {'full' if full else 'unavailable'}: {error}") from None
 
 
+class _Packer:
+    """redis-py's own looks at each argument twice in Python first. Its cluster client keeps it."""
+
+    def pack(self, command: Any, *arguments: Any) -> list[bytes]:
+        return [hiredis.pack_command((*command.split(), *arguments))]
+
+
 def _connect(settings: Settings) -> Any:
     options: dict[str, Any] = {
         "retry": Retry(NoBackoff(), 0),  # a caller that is told at once can answer without us
@@ -137,7 +163,7 @@ def _connect(settings: Settings) -> Any:
         if not settings.redis.startswith("rediss://"):
             raise BadInput("`redis_ca_file` needs a rediss:// URL")
         options["ssl_ca_certs"] = settings.redis_ca_file
-    single: Any = redis.Redis.from_url(settings.redis, **options)
+    single: Any = redis.Redis.from_url(settings.redis, command_packer=_Packer(), **options)
     if not single.info("cluster").get("cluster_enabled"):
         return single
     single.close()

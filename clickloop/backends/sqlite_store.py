@@ -1,24 +1,41 @@
 """The store in a SQLite file."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from clickloop.backends.sqlite import Database
-from clickloop.backends.store import Address, Fields, Head, Superseded, Write, new_revision
+from clickloop.backends.store import (
+    Address,
+    Fields,
+    Found,
+    Head,
+    Store,
+    Superseded,
+    Wanted,
+    Write,
+    new_revision,
+)
 
 _SCHEMA = """
 CREATE TABLE IF NOT EXISTS heads (shard TEXT PRIMARY KEY, revision BLOB, state BLOB);
 CREATE TABLE IF NOT EXISTS cells (tbl TEXT, field BLOB, value, turn INTEGER, bytes INTEGER);
 CREATE UNIQUE INDEX IF NOT EXISTS by_field ON cells (tbl, field);
 CREATE INDEX IF NOT EXISTS by_turn ON cells (tbl, turn, field, bytes) WHERE turn;
+CREATE TABLE IF NOT EXISTS totals (tbl TEXT PRIMARY KEY, bytes INTEGER);
+CREATE TRIGGER IF NOT EXISTS grown AFTER INSERT ON cells WHEN new.turn BEGIN
+    UPDATE totals SET bytes = bytes + new.bytes WHERE tbl = new.tbl; END;
+CREATE TRIGGER IF NOT EXISTS changed AFTER UPDATE ON cells WHEN new.turn BEGIN
+    UPDATE totals SET bytes = bytes + new.bytes - old.bytes WHERE tbl = new.tbl; END;
+CREATE TRIGGER IF NOT EXISTS shrunk AFTER DELETE ON cells WHEN old.turn BEGIN
+    UPDATE totals SET bytes = bytes - old.bytes WHERE tbl = old.tbl; END;
 """
 _UPSERT = "INSERT INTO cells VALUES (?, ?, ?, ?, ?) ON CONFLICT (tbl, field) DO UPDATE SET "
 _SELECT = "SELECT field, CAST(value AS BLOB) FROM cells WHERE tbl = ?"
 _CHUNK = 500
 
 
-class SqliteStore:
+class SqliteStore(Store):
     def __init__(self, path: Path) -> None:
         # A power cut may take the last commits, but whole: the workers then read them again.
         self._database = Database(path, _SCHEMA, synchronous="NORMAL")
@@ -36,19 +53,12 @@ class SqliteStore:
             _apply(database, shard, write)
         return successor
 
-    def get(
-        self, shard: str, wanted: Mapping[str, Sequence[bytes]]
-    ) -> dict[str, list[bytes | None]]:
-        values = {}
+    def get_each(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
         with self._database.transaction() as database:
-            for table, fields in wanted.items():
-                found: Fields = {}
-                for start in range(0, len(fields), _CHUNK):
-                    chunk = fields[start : start + _CHUNK]
-                    query = f"{_SELECT} AND field IN ({','.join('?' * len(chunk))})"
-                    found.update(database.execute(query, (_name(shard, table), *chunk)))
-                values[table] = [found.get(field) for field in fields]
-        return values
+            return [
+                {table: _get(database, _name(shard, table), wanted[table]) for table in wanted}
+                for shard, wanted in asks
+            ]
 
     def read(self, tables: Sequence[Address]) -> list[Fields]:
         with self._database.transaction() as database:
@@ -83,6 +93,15 @@ def _head(database: sqlite3.Connection, shard: str) -> Head:
     return Head(*row) if row else Head(b"", b"")
 
 
+def _get(database: sqlite3.Connection, name: str, fields: Sequence[bytes]) -> list[bytes | None]:
+    found: Fields = {}
+    for start in range(0, len(fields), _CHUNK):
+        chunk = fields[start : start + _CHUNK]
+        query = f"{_SELECT} AND field IN ({','.join('?' * len(chunk))})"
+        found.update(database.execute(query, (name, *chunk)))
+    return list(map(found.get, fields))
+
+
 def _apply(database: sqlite3.Connection, shard: str, write: Write) -> None:
     database.executemany(
         "DELETE FROM cells WHERE tbl = ?", [(_name(shard, t),) for t in write.drop]
@@ -115,7 +134,11 @@ def _put(database: sqlite3.Connection, name: str, values: Fields, cap: int | Non
         [(name, field, value, turn, len(value)) for field, value in values.items()],
     )
     if cap:
-        excess = database.execute(f"SELECT total(bytes) {capped}", (name,)).fetchone()[0] - cap
+        total = database.execute("SELECT bytes FROM totals WHERE tbl = ?", (name,)).fetchone()
+        if total is None:  # summed once; from then on the triggers keep it
+            total = database.execute(f"SELECT total(bytes) {capped}", (name,)).fetchone()
+            database.execute("INSERT INTO totals VALUES (?, ?)", (name, *total))
+        excess = total[0] - cap
         oldest = database.execute(f"SELECT field, bytes {capped} ORDER BY turn, field", (name,))
         evicted = []
         while excess > 0:

@@ -12,6 +12,8 @@ from typing import NamedTuple, Protocol
 
 Fields = dict[bytes, bytes]
 Address = tuple[str, str]  # shard, table
+Wanted = Mapping[str, Sequence[bytes]]  # fields, by table
+Found = dict[str, list[bytes | None]]
 
 
 class Superseded(Exception):
@@ -45,10 +47,12 @@ class Store(Protocol):
     def commit(self, shard: str, revision: bytes, state: bytes, write: Write) -> bytes:
         """Apply all of it or none, and return the new revision. Raises `Superseded`."""
 
-    def get(
-        self, shard: str, wanted: Mapping[str, Sequence[bytes]]
-    ) -> dict[str, list[bytes | None]]:
+    def get(self, shard: str, wanted: Wanted) -> Found:
         """Those fields of those tables, as of one moment. Numbers come as decimal text."""
+        return self.get_each([(shard, wanted)])[0]
+
+    def get_each(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
+        """`get` for several shards, at the cost of one call."""
 
     def read(self, tables: Sequence[Address]) -> list[Fields]:
         """Whole tables. A large one is read in parts, between which it may change."""

@@ -5,6 +5,7 @@ and the offline tools go through `attribute`.
 """
 
 from collections.abc import Iterable, Sequence
+from operator import attrgetter
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,13 +13,14 @@ from msgspec.structs import replace
 from clickloop.clock import MINUTE
 from clickloop.events import DEFAULT_SLOT, Event
 from clickloop.models.history import Feedback, Showing
-from clickloop.models.ledger import NEVER, Ledger, Outcome, blank, open_until
+from clickloop.models.ledger import NEVER, Ledger, Outcome, Place, blank, open_until
 from clickloop.models.matching import EARLY, rematch
 from clickloop.models.repeats import repeats
 from clickloop.models.rulebook import Rulebook
 from clickloop.settings import Limits
 
 _LARGE = 500  # open events
+_ITEMS = attrgetter("items")
 
 
 class Changes(Struct, gc=False):
@@ -54,7 +56,8 @@ def attribute(
             join.forget(max(passed))
             erasures = [each for each in erasures if each >= event.arrived]
         join.add(event)
-    join.credit()
+    if ledger.outcomes:
+        join.credit()
     return join.changes
 
 
@@ -79,21 +82,22 @@ class _Join:
         self._keys: set[int] = set()
         self._impressions = 0
         self._swept = 0  # the latest reset whose slot has been dropped
-        if ledger:
+        if ledger.showings or ledger.outcomes:
             self._close(horizon)
 
     def add(self, event: Event) -> None:
         if event.key in self._keys or self._is_full(event):
             self._make_room(event.arrived)
-        if event.key in self._keys:
-            self.changes.duplicates.append(event)
-            return
-        if self._is_full(event):
-            self.changes.over_limit.append(event)
-            return
+            if event.key in self._keys:
+                self.changes.duplicates.append(event)
+                return
+            if self._is_full(event):
+                self.changes.over_limit.append(event)
+                return
 
         self._keys.add(event.key)
-        self._earliest = min(self._earliest, event.ts)
+        if event.ts < self._earliest:
+            self._earliest = event.ts
         if event.type == "impression":
             self._add_showing(event)
         else:
@@ -102,19 +106,18 @@ class _Join:
     def credit(self) -> None:
         """Match again every open outcome that the added events can bear on."""
         since, self._earliest = self._earliest - EARLY, NEVER
-        outcomes = [
-            outcome
-            for outcome in self._ledger.outcomes
-            if outcome.ts >= since and outcome.open_until(self._rulebook) >= self._horizon
-        ]
+        outcomes, stood_in, touched = [], [], []
+        for outcome in self._ledger.outcomes:
+            if outcome.ts >= since and outcome.open_until(self._rulebook) >= self._horizon:
+                outcomes.append(outcome)
+                stood_in.append(outcome.stands_in)
+                touched += outcome.places
         if not outcomes:
             return
-        touched = {key for outcome in outcomes for key, _ in outcome.places}
-        stood_in = [outcome.stands_in for outcome in outcomes]
         rematch(self._ledger, outcomes, self._rulebook)
-        for outcome, before in zip(outcomes, stood_in, strict=True):
-            touched.update(key for key, _ in outcome.places)
-            if outcome.stands_in != before:
+        for index, outcome in enumerate(outcomes):
+            touched += outcome.places
+            if outcome.stands_in != stood_in[index]:
                 self.changes.added.append(outcome.stand_in())
         self._amend(touched)
 
@@ -152,7 +155,8 @@ class _Join:
         )
         self._impressions += len(event.items)
         self._ledger.showings.append(showing)
-        self._ledger.due = min(self._ledger.due, open_until(showing, self._rulebook))
+        if (until := open_until(showing, self._rulebook)) < self._ledger.due:
+            self._ledger.due = until
         self.changes.added.append(showing)
         if event.merge_within:
             showing.merge_within = event.merge_within
@@ -173,7 +177,7 @@ class _Join:
         showing.repeats, showing.feedback = (*showing.repeats, *sorted(items)), {}
 
     def _add_outcomes(self, event: Event) -> None:
-        items: list[str | None] = [*dict.fromkeys(event.items)] or [None]
+        items: Iterable[str | None] = dict.fromkeys(event.items) or [None]
         is_order = event.type == "order"
         for index, item in enumerate(items):
             key = event.key ^ index
@@ -181,31 +185,34 @@ class _Join:
                 key, event.ts, event.arrived, is_order, item, event.slot, event.decision
             )
             self._ledger.outcomes.append(outcome)
-        self._ledger.due = min(self._ledger.due, outcome.open_until(self._rulebook))
+        if (until := outcome.open_until(self._rulebook)) < self._ledger.due:
+            self._ledger.due = until
 
-    def _amend(self, keys: set[int]) -> None:
-        """Derive the feedback of those showings from the outcomes credited to them."""
-        feedback: dict[int, dict[int, Feedback]] = {key: {} for key in keys}
+    def _amend(self, places: list[Place]) -> None:
+        """Derive the feedback of the showings at those places from the outcomes credited to them."""
+        feedback: dict[int, dict[int, Feedback]] = {key: {} for key, _ in places}
         for outcome in self._ledger.outcomes:
             for key, index in outcome.places:
                 if key in feedback:
                     feedback[key][index] = _with(feedback[key].get(index), outcome)
-        noted = {id(showing) for showing, _ in self.changes.amended}
+        amended = self.changes.amended
+        noted = {id(showing) for showing, _ in amended} if amended else ()
         for showing in self._ledger.showings:
             if showing.key in feedback and feedback[showing.key] != showing.feedback:
                 if id(showing) not in noted:
-                    self.changes.amended.append((showing, showing.feedback))
+                    amended.append((showing, showing.feedback))
                 showing.feedback = feedback[showing.key]
 
     def _close(self, horizon: int) -> None:
-        self._horizon = max(self._horizon, horizon)
+        if horizon > self._horizon:
+            self._horizon = horizon
         if self._ledger.due < horizon:
             closed = self._ledger.close(horizon, self._rulebook)
             self.changes.closed += closed.showings
             self.changes.closed += [each.stand_in() for each in closed.outcomes if each.stands_in]
             self.changes.unmatched += [each.miss for each in closed.outcomes if each.miss]
         self._keys = self._ledger.keys()
-        self._impressions = sum(len(showing.items) for showing in self._ledger.showings)
+        self._impressions = sum(map(len, map(_ITEMS, self._ledger.showings)))
 
     def _is_full(self, event: Event) -> bool:
         held = len(self._ledger.showings) + len(self._ledger.outcomes)

@@ -12,6 +12,7 @@ class Catalogue:
     def __init__(self) -> None:
         self.version = 0  # counts the edits
         self._last_edits: dict[str, int] = {}
+        self._named: defaultdict[str, set[str]] = defaultdict(set)
         self._listed: defaultdict[str, dict[str, None]] = defaultdict(dict)  # in order, by slot
         # By slot, then by item: the version of the edit, and the value.
         self._active: defaultdict[str, dict[str, tuple[int, bool]]] = defaultdict(dict)
@@ -20,19 +21,19 @@ class Catalogue:
 
     def add(self, slot: str, item: str) -> None:
         """Put the item up to be served. A retired one stays retired."""
-        self._edited(slot)
+        self._edited(slot, item)
         self._listed[slot][item] = None
 
     def set_active(self, slot: str, item: str, active: bool) -> None:
-        self._edited(slot)
+        self._edited(slot, item)
         self._active[slot][item] = (self.version, active)
 
     def categorise(self, slot: str, item: str, category: str) -> None:
-        self._edited(slot)
+        self._edited(slot, item)
         self._categories[slot][item] = (self.version, category)
 
     def price(self, slot: str, item: str, value: float) -> None:
-        self._edited(slot)
+        self._edited(slot, item)
         self._values[slot][item] = (self.version, value)
 
     def version_of(self, slot: str) -> int:
@@ -41,10 +42,10 @@ class Catalogue:
     def slots(self) -> set[str]:
         return self._last_edits.keys() - {EVERY_SLOT}
 
-    def items(self, slot: str) -> set[str]:
-        """Those that edits of this very slot have named."""
-        fields = self._listed, self._active, self._categories, self._values
-        return {item for field in fields for item in field.get(slot, ())}
+    def size_with(self, slot: str, items: set[str]) -> int:
+        """How many items the edits of this very slot would have named, with these."""
+        named = self._named.get(slot, set())
+        return len(named) + len(items - named)
 
     def active(self, slot: str) -> dict[str, bool]:
         """True for each item that is put up in the slot, and False for each that is retired."""
@@ -59,7 +60,8 @@ class Catalogue:
     def values(self, slot: str) -> dict[str, float]:
         return _latest(self._values.get(EVERY_SLOT, {}), self._values.get(slot, {}))
 
-    def _edited(self, slot: str) -> None:
+    def _edited(self, slot: str, item: str) -> None:
+        self._named[slot].add(item)
         self._last_edits[slot] = self.version = self.version + 1
 
 

@@ -5,6 +5,10 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+TAG_BITS = 16
+_TAG_MASK = (1 << TAG_BITS) - 1
+_TIME = attrgetter("ts")
+
 
 class Feedback(Struct, array_like=True, frozen=True, gc=False):
     """What the outcomes credited to one impression amount to."""
@@ -29,6 +33,10 @@ class Showing(Struct, array_like=True, gc=False):
     merge_within: int = 0  # an item shown this soon before, in the same list, is a repeat
     repeats: tuple[str, ...] = ()  # those, which have been taken out of `items`
 
+    @property
+    def tag(self) -> int:
+        return self.key & _TAG_MASK
+
 
 # Time, minus the position, item, tag. Entries sort oldest first, and the top of a list counts as
 # the latest. The tag tells equal impressions apart, so that adding one twice changes nothing.
@@ -49,24 +57,25 @@ class History(Struct, array_like=True, gc=False):
         With `before`, it is the history as it stood just ahead of that event time: an item that
         was clicked only later is still a skip.
         """
-        until = float("inf") if before is None else before
-        clicked = {entry for entry in self.clicked if entry[0] < until}
-        skipped = {entry for entry in self.skipped if entry[0] < until}
+        clicked, skipped = set(self.clicked), set(self.skipped)
+        if before is not None:
+            clicked, skipped = ({e for e in each if e[0] < before} for each in (clicked, skipped))
+        until = 2**63 if before is None else before
         skips, last_needed = 0, -1
-        for showing in sorted(showings, key=attrgetter("ts"), reverse=True):
-            if showing.ts >= until or not showing.items:
+        for showing in sorted(showings, key=_TIME, reverse=True):
+            ts, feedback = showing.ts, showing.feedback
+            if ts >= until or (ts < last_needed and not feedback):  # too old to be among the last
                 continue
-            items, tag, top = showing.items, showing.key & 0xFFFF, -showing.position
-            clicks = {i for i, each in showing.feedback.items() if each.clicked_at < until}
-            clicked.update((showing.ts, top - i, items[i], tag) for i in clicks)
-            if showing.ts >= last_needed:  # older skips cannot be among the last
-                shown = range(min(len(items), length + len(clicks)))
-                skipped.update(
-                    (showing.ts, top - i, items[i], tag) for i in shown if i not in clicks
-                )
-                skips += len(shown) - len(clicks)
-                if skips >= length:
-                    last_needed = showing.ts
+            top, tag, own_skips = -showing.position, showing.tag, 0
+            for index, item in enumerate(showing.items if feedback else showing.items[:length]):
+                if index in feedback and feedback[index].clicked_at < until:
+                    clicked.add((ts, top - index, item, tag))
+                elif own_skips < length:
+                    skipped.add((ts, top - index, item, tag))
+                    own_skips += 1
+            skips += own_skips
+            if skips >= length and ts > last_needed:
+                last_needed = ts
         return History(sorted(clicked)[-length:], sorted(skipped - clicked)[-length:])
 
     @property

@@ -1,7 +1,7 @@
 """One user's open events: those that a later event could still match, move or repeat."""
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -9,6 +9,7 @@ from clickloop.models.history import Feedback, Showing
 from clickloop.models.rulebook import Rulebook
 
 NEVER = 2**62
+_KEY = attrgetter("key")
 Place = tuple[int, int]  # an impression: its showing's key, and its index there
 
 
@@ -52,14 +53,12 @@ class Ledger(Struct, array_like=True, gc=False):
         return bool(self.showings or self.outcomes)
 
     def keys(self) -> set[int]:
-        return {each.key for each in self.showings} | {each.key for each in self.outcomes}
+        return {*map(_KEY, self.showings), *map(_KEY, self.outcomes)}
 
-    def in_slot(self, slot: str, reset_at: int = 0) -> Iterator[Showing]:
+    def in_slot(self, slot: str, reset_at: int = 0) -> list[Showing]:
         """What the open events that arrived after `reset_at` add to that slot's history."""
-        stand_ins = (outcome.stand_in() for outcome in self.outcomes if outcome.stands_in)
-        for showing in chain(self.showings, stand_ins):
-            if showing.slot == slot and showing.arrived > reset_at:
-                yield showing
+        stand_ins = [outcome.stand_in() for outcome in self.outcomes if outcome.stands_in]
+        return of_slot(self.showings + stand_ins, slot, reset_at)
 
     def close(self, horizon: int, rulebook: Rulebook) -> "Ledger":
         """Take out and return what no event arriving from `horizon` on can change.
@@ -109,6 +108,10 @@ class Ledger(Struct, array_like=True, gc=False):
         self.outcomes = [each for each in self.outcomes if each.arrived > until]
 
 
+def of_slot(showings: Iterable[Showing], slot: str, reset_at: int) -> list[Showing]:
+    return [each for each in showings if each.slot == slot and each.arrived > reset_at]
+
+
 def blank(key: int, arrived: int) -> Showing:
     """What is left of an erased event."""
     return Showing(key, 0, "", [], {}, arrived=arrived, shown=False)
@@ -116,5 +119,4 @@ def blank(key: int, arrived: int) -> Showing:
 
 def open_until(showing: Showing, rulebook: Rulebook) -> int:
     """The last arrival time of a click that could be credited to it."""
-    window = rulebook.rules(showing.slot, showing.edition).window
-    return showing.arrived + window + rulebook.lateness(showing.edition)
+    return showing.arrived + rulebook.patience(showing.slot, showing.edition)

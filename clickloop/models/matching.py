@@ -1,9 +1,10 @@
 """Which impression an outcome is credited to. The answer depends on the set of events alone."""
 
 from bisect import bisect_right, insort
-from collections import defaultdict
-from collections.abc import Iterator
-from typing import NamedTuple, TypeVar
+from collections.abc import Collection
+from operator import attrgetter
+
+from msgspec import Struct
 
 from clickloop.clock import SECOND
 from clickloop.models.history import Showing
@@ -11,12 +12,13 @@ from clickloop.models.ledger import Ledger, Outcome, Place
 from clickloop.models.rulebook import Rulebook
 
 EARLY = 5 * SECOND  # how long before its impression a click may be stamped
+_TIME = attrgetter("ts")
 
 # The item, slot and decision that an outcome names. None matches any.
 Query = tuple[str | None, str | None, str | None]
 
 
-class Impression(NamedTuple):
+class Impression(Struct, order=True, gc=False):
     """Sorts by time; within a list the top is the latest."""
 
     ts: int
@@ -25,63 +27,61 @@ class Impression(NamedTuple):
     showing: Showing
 
 
-class Click(NamedTuple):
+class Click(Struct, order=True, gc=False):
     ts: int
     impression: Impression
     arrived: int
 
 
-_Timed = TypeVar("_Timed", Impression, Click)
-
-
 def rematch(ledger: Ledger, outcomes: list[Outcome], rulebook: Rulebook) -> None:
     """Credit `outcomes` afresh. The ledger's other outcomes keep their credit."""
-    matcher = _Matcher(ledger, {outcome.item for outcome in outcomes}, rulebook)
+    matcher = _Matcher(ledger, outcomes, rulebook)
     orders = []
     for outcome in outcomes:
         if outcome.is_order:
             outcome.clicked = None
             orders.append(outcome)
+        elif found := matcher.clicked_impression(outcome):
+            outcome.clicked, outcome.miss, outcome.stands_in = found.place, None, False
         else:
-            found = matcher.clicked_impression(outcome)
-            outcome.clicked = found.place if found else None
+            outcome.clicked = None
+            matcher.explain(outcome, [])
     if orders:
+        showings = {showing.key: showing for showing in ledger.showings}
         for outcome in ledger.outcomes:
-            matcher.note_click(outcome)
+            if outcome.clicked and (showing := showings.get(outcome.clicked[0])):
+                matcher.note_click(outcome, _impression(showing, outcome.clicked[1]))
         # In time order, as an order can imply the click that a later one follows.
-        for order in sorted(orders, key=lambda order: (order.ts, order.key)):
+        for order in sorted(orders, key=attrgetter("ts", "key")):
             matcher.credit_order(order)
-    for outcome in outcomes:
-        slots = [matcher.showings[key].slot for key, _ in outcome.places]
-        outcome.miss = None if slots else matcher.why_missed(outcome)
-        outcome.stands_in = bool(outcome.item and outcome.slot and outcome.slot not in slots)
 
 
 class _Matcher:
     """A ledger's impressions and clicks, in time order under each query that they answer."""
 
-    def __init__(self, ledger: Ledger, items: set[str | None], rulebook: Rulebook) -> None:
-        self.showings = {showing.key: showing for showing in ledger.showings}
+    def __init__(self, ledger: Ledger, outcomes: list[Outcome], rulebook: Rulebook) -> None:
         self._rulebook = rulebook
-        self._impressions: defaultdict[Query, list[Impression]] = defaultdict(list)
-        self._clicks: defaultdict[Query, list[Click]] = defaultdict(list)
+        self._impressions: dict[Query, list[Impression]] = {}
+        self._clicks: dict[Query, list[Click]] = {}
         self._last_click_slots: dict[str, list[Click]] = {}
+        items = {outcome.item for outcome in outcomes}
         for showing in ledger.showings:
-            for index, item in enumerate(showing.items):
-                if item in items:
-                    impression = _impression(showing, index)
-                    for query in _queries(item, showing):
-                        insort(self._impressions[query], impression)
+            if not items.isdisjoint(showing.items):
+                for index, item in enumerate(showing.items):
+                    if item in items:
+                        impression = _impression(showing, index)
+                        for query in _queries(item, showing):
+                            insort(self._impressions.setdefault(query, []), impression)
 
     def clicked_impression(self, click: Outcome) -> Impression | None:
         """The latest at or before the click within the window, else the earliest just after."""
         impressions = self._impressions.get((click.item, click.slot, click.decision), [])
-        after = bisect_right(impressions, click.ts, key=_time)
-        for impression in _latest_first(impressions, after):
-            if click.ts - impression.ts > self._rulebook.longest_window:
+        after = bisect_right(impressions, click.ts, key=_TIME)
+        for index in range(after - 1, -1, -1):
+            if click.ts - impressions[index].ts > self._rulebook.longest_window:
                 break
-            if self._in_window(click, impression):
-                return impression
+            if self._in_window(click, impressions[index]):
+                return impressions[index]
         for impression in impressions[after:]:
             if impression.ts - click.ts > EARLY:
                 break
@@ -89,14 +89,10 @@ class _Matcher:
                 return impression
         return None
 
-    def note_click(self, outcome: Outcome) -> None:
-        if outcome.clicked is None or outcome.clicked[0] not in self.showings:
-            return
-        key, index = outcome.clicked
-        showing = self.showings[key]
-        click = Click(outcome.ts, _impression(showing, index), outcome.arrived)
-        for query in _queries(showing.items[index], showing):
-            insort(self._clicks[query], click)
+    def note_click(self, outcome: Outcome, impression: Impression) -> None:
+        showing, click = impression.showing, Click(outcome.ts, impression, outcome.arrived)
+        for query in _queries(showing.items[impression.place[1]], showing):
+            insort(self._clicks.setdefault(query, []), click)
         if self._rulebook.rules(showing.slot, showing.edition).credit == "last_click":
             insort(self._last_click_slots.setdefault(showing.slot, []), click)
 
@@ -115,10 +111,17 @@ class _Matcher:
         elif (implied := self.clicked_impression(order)) and implied.showing.slot not in by_slot:
             by_slot[implied.showing.slot] = implied
             order.clicked = implied.place
-            self.note_click(order)
+            self.note_click(order, implied)
         order.ordered = sorted(impression.place for impression in by_slot.values())
+        self.explain(order, by_slot)
 
-    def why_missed(self, outcome: Outcome) -> str:
+    def explain(self, outcome: Outcome, credited_slots: Collection[str]) -> None:
+        """Note why it has no credit, and whether it stands in for an impression of its slot."""
+        outcome.miss = None if credited_slots else self._why_missed(outcome)
+        is_named = bool(outcome.item and outcome.slot)
+        outcome.stands_in = is_named and outcome.slot not in credited_slots
+
+    def _why_missed(self, outcome: Outcome) -> str:
         if (outcome.item, outcome.slot, outcome.decision) in self._impressions:
             return "outside_window"
         if (outcome.item, outcome.slot, None) in self._impressions:
@@ -133,7 +136,8 @@ class _Matcher:
         return self._within(window, showing, click, showing.ts, showing.arrived)
 
     def _last_click(self, order: Outcome, clicks: list[Click]) -> Impression | None:
-        for click in _latest_first(clicks, bisect_right(clicks, order.ts, key=_time)):
+        for index in range(bisect_right(clicks, order.ts, key=_TIME) - 1, -1, -1):
+            click = clicks[index]
             if order.ts - click.ts > self._rulebook.longest_order_window:
                 break
             showing = click.impression.showing
@@ -146,10 +150,8 @@ class _Matcher:
         self, window: int, showing: Showing, outcome: Outcome, ts: int, arrived: int
     ) -> bool:
         # Lateness is checked here, so that the answer does not depend on when ledgers are closed.
-        in_time = abs(outcome.arrived - arrived) <= window + self._rulebook.lateness(
-            showing.edition
-        )
-        return in_time and outcome.ts - ts <= window
+        lateness = self._rulebook.lateness(showing.edition)
+        return abs(outcome.arrived - arrived) <= window + lateness and outcome.ts - ts <= window
 
 
 def _impression(showing: Showing, index: int) -> Impression:
@@ -157,13 +159,7 @@ def _impression(showing: Showing, index: int) -> Impression:
 
 
 def _queries(item: str, showing: Showing) -> list[Query]:
-    decisions = (None,) if showing.decision is None else (None, showing.decision)
-    return [(item, slot, decision) for slot in (None, showing.slot) for decision in decisions]
-
-
-def _time(entry: Impression | Click) -> int:
-    return entry.ts
-
-
-def _latest_first(entries: list[_Timed], end: int) -> Iterator[_Timed]:
-    return (entries[index] for index in range(end - 1, -1, -1))
+    queries: list[Query] = [(item, None, None), (item, showing.slot, None)]
+    if showing.decision is not None:
+        queries += (item, None, showing.decision), (item, showing.slot, showing.decision)
+    return queries

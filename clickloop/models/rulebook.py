@@ -33,10 +33,13 @@ class Rulebook:
         self.resets: dict[str, int] = {}  # by slot: impressions that arrived by then do not count
         self._backdated: dict[str, int] = {}
         self._waits: dict[tuple[str | None, bool, bool], int] = {}
+        self._patience: dict[int, tuple[dict[str, int], int]] = {}  # by slot, and by default
         self.longest_window = self.longest_order_window = 0
         self.add(first, number, start=0)
 
     def add(self, edition: Edition, number: int, start: int) -> None:
+        spans = {slot: rules.window + edition.lateness for slot, rules in edition.slots.items()}
+        self._patience[number] = spans, _DEFAULT_RULES.window + edition.lateness
         self._editions[number] = self.current = edition
         self._starts.insert(0, (start, number))
         self.current_number = number
@@ -52,7 +55,7 @@ class Rulebook:
     def edition_at(self, slot: str, arrived: int) -> int:
         for start, number in self._starts:
             if start <= arrived:
-                return max(number, self._backdated.get(slot, 0))
+                return max(number, self._backdated[slot]) if slot in self._backdated else number
         raise AssertionError("the first edition starts at 0")
 
     def rules(self, slot: str, edition: int | None = None) -> Rules:
@@ -62,6 +65,11 @@ class Rulebook:
 
     def lateness(self, edition: int) -> int:
         return self._editions.get(edition, self.current).lateness
+
+    def patience(self, slot: str, edition: int) -> int:
+        """How long after an impression its click may still arrive: the window, and the lateness."""
+        by_slot, default = self._patience.get(edition) or self._patience[self.current_number]
+        return by_slot.get(slot, default)
 
     def wait(self, slot: str | None, is_order: bool, is_credited: bool) -> int:
         """How long after an outcome that names this slot a related event may still arrive."""

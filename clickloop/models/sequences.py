@@ -1,44 +1,37 @@
-"""Turn attribution's changes into a user's closed history and trail in one DEERS slot."""
-
-from collections.abc import Iterable
+"""What attribution's changes mean for a user's closed history and trail in one DEERS slot."""
 
 from msgspec import Struct
 
 from clickloop.models.attribution import Changes
 from clickloop.models.history import History, Showing
+from clickloop.models.ledger import Ledger, of_slot
 from clickloop.models.trail import Trail
 
 
 class SlotChanges(Struct, gc=False):
+    ledger: Ledger
+    slot: str
+    reset_at: int
     added: list[Showing]
-    amended: list[Showing]
-    closed: list[Showing]
+    amended: list[Showing] = []
+    closed: list[Showing] = []
 
-    @classmethod
-    def of(cls, changes: Changes, slot: str, reset_at: int = 0) -> "SlotChanges":
-        return cls(
-            [each for each in changes.added if each.slot == slot and each.arrived > reset_at],
-            [each for each, _ in changes.amended if each.slot == slot and each.arrived > reset_at],
-            [each for each in changes.closed if each.slot == slot and each.arrived > reset_at],
-        )
+    @staticmethod
+    def of(changes: Changes, slot: str, reset_at: int = 0) -> "SlotChanges":
+        own = SlotChanges(changes.ledger, slot, reset_at, of_slot(changes.added, slot, reset_at))
+        if changes.amended or changes.closed:
+            own.amended = of_slot((each for each, _ in changes.amended), slot, reset_at)
+            own.closed = of_slot(changes.closed, slot, reset_at)
+        return own
 
-    def __bool__(self) -> bool:
-        return bool(self.added or self.amended or self.closed)
+    def arrived(self) -> int:
+        """When the latest of the added and closed showings entered the log."""
+        return max([each.arrived for each in self.added + self.closed], default=0)
 
-
-def extend_trail(
-    trail: Trail | None,
-    changes: SlotChanges,
-    closed_history: History,
-    open_showings: Iterable[Showing],
-    length: int,
-) -> Trail | None:
-    """The trail with these changes. A new one opens with all that the user had seen before."""
-    if trail is None:
-        if not changes.added:
-            return None
-        added = {showing.key for showing in changes.added}
-        earlier = [showing for showing in open_showings if showing.key not in added]
-        trail = Trail(closed_history.extended(earlier, length), [], 0)
-    trail.record(changes.added, changes.amended, length)
-    return trail
+    def new_trail(self, closed: History, length: int) -> Trail:
+        """An empty one, which opens with all that the user had seen before these changes."""
+        if self.ledger.showings == self.added and not self.ledger.outcomes:
+            return Trail(closed, [], 0)
+        added = {showing.key for showing in self.added}
+        in_slot = self.ledger.in_slot(self.slot, self.reset_at)
+        return Trail(closed.extended((s for s in in_slot if s.key not in added), length), [], 0)

@@ -1,6 +1,7 @@
 """The replay buffer's record: one user's recent visits to one slot."""
 
 from collections.abc import Iterable
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -8,6 +9,7 @@ from clickloop.models.history import History, Showing
 
 MAX_SHOWINGS = 200
 MAX_IMPRESSIONS = 2_000
+_ORDER = attrgetter("ts", "position", "key")
 
 
 class Trail(Struct, array_like=True, gc=False):
@@ -25,20 +27,23 @@ class Trail(Struct, array_like=True, gc=False):
         self, added: Iterable[Showing], amended: Iterable[Showing], history_length: int
     ) -> None:
         """Take in new showings and new feedback. Past the bounds, the oldest join the opening."""
-        by_key = {showing.key: showing for showing in self.showings}
+        by_key = {showing.key: showing for showing in self.showings} if self.showings else {}
         for showing in added:
             by_key[showing.key] = showing
-            self.arrived = max(self.arrived, showing.arrived)
+            if showing.arrived > self.arrived:
+                self.arrived = showing.arrived
         for showing in amended:
             if showing.key in by_key:
                 by_key[showing.key] = showing
         # An outcome that has found its impression is left with no items.
-        showings = [showing for showing in by_key.values() if showing.items]
-        showings.sort(key=lambda showing: (showing.ts, showing.position, showing.key))
+        showings, impressions = [], 0
+        for showing in sorted(by_key.values(), key=_ORDER):
+            if showing.items:
+                showings.append(showing)
+                impressions += len(showing.items)
 
-        cut = max(0, len(showings) - MAX_SHOWINGS)
-        impressions = sum(len(showing.items) for showing in showings[cut:])
-        while impressions > MAX_IMPRESSIONS:
+        cut = 0
+        while impressions > MAX_IMPRESSIONS or len(showings) - cut > MAX_SHOWINGS:
             impressions -= len(showings[cut].items)
             cut += 1
         if cut:

@@ -5,11 +5,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Self
 
-from kafka.partitioner.default import murmur2
+from murmurhash2 import murmurhash2
 
-from clickloop.backends.kafka_log import KafkaLog
 from clickloop.backends.log import Log, Topic
-from clickloop.backends.redis_store import RedisStore
 from clickloop.backends.sqlite_log import SqliteLog
 from clickloop.backends.sqlite_store import SqliteStore
 from clickloop.backends.store import Store
@@ -18,10 +16,12 @@ from clickloop.models.rulebook import Edition, meaning
 from clickloop.settings import Settings
 from clickloop.state.control import Control, Founding, NewRules
 from clickloop.state.layout import Series, Topics, Worker, ingest_worker
+from clickloop.state.lexicon import Lexicons
 
 logger = logging.getLogger(__name__)
 
 DEAD_LETTER_RETENTION = 14 * DAY
+_KAFKA_SEED = 0x9747B28C
 
 
 class Deployment:
@@ -31,6 +31,7 @@ class Deployment:
         self.settings = settings
         self.topics = Topics.of(settings.name)
         self.log, self.store = _backends(settings)
+        self.lexicons = Lexicons(self.store)
         try:
             self._create_topics()
             self.control = Control(self.log, self.topics.control, settings)
@@ -98,11 +99,15 @@ class Deployment:
 
 def home_of(user: str, homes: int) -> int:
     """The partition that holds the user's state: where Kafka's Java client sends that key."""
-    return 0 if homes == 1 else int(murmur2(user.encode()) & 0x7FFFFFFF) % homes
+    return (murmurhash2(user.encode(), _KAFKA_SEED) & 0x7FFFFFFF) % homes
 
 
 def _backends(settings: Settings) -> tuple[Log, Store]:
     if settings.kafka:
+        # Their clients take longer to import than the embedded mode takes to answer `status`.
+        from clickloop.backends.kafka_log import KafkaLog
+        from clickloop.backends.redis_store import RedisStore
+
         return KafkaLog(settings), RedisStore(settings)
     return SqliteLog(embedded_file(settings, "log")), SqliteStore(embedded_file(settings, "store"))
 

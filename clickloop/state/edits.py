@@ -32,11 +32,12 @@ def edit_items(
     """Without `add`, the edits describe items but do not put them up to be served."""
     control, settings = deployment.control, deployment.settings
     with control.lock:
-        slots, items = control.catalogue.slots(), control.catalogue.items(slot)
+        slots = control.catalogue.slots()
+        size = control.catalogue.size_with(slot, {str(edit.item) for edit in edits})
     is_new = slot != EVERY_SLOT and slot not in slots and slot not in settings.slots
     if is_new and len(slots - settings.slots.keys()) >= settings.limits.slots:
         raise BadInput(f"more than {settings.limits.slots} slots without settings")
-    if len(items.union(str(edit.item) for edit in edits)) > settings.limits.items:
+    if size > settings.limits.items:
         raise BadInput(f"more than {settings.limits.items} items in the slot")
     entries = [entry for edit in edits for entry in _entries(slot, edit, add)]
     for start in range(0, len(entries), _CHUNK):

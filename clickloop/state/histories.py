@@ -2,40 +2,62 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 
-from clickloop.models.history import History
+from clickloop.models.history import History, Showing
 from clickloop.state import layout
 from clickloop.state.checkpoint import decode_checkpoint
 from clickloop.state.deployment import Deployment
+from clickloop.state.lexicon import EDITION, opened
 from clickloop.state.records import unpack_history, unpack_ledger
 
 Subject = tuple[str, str]  # slot, user
+_LARGE_LEDGER_BYTES = 20_000
 
 
 def read_histories(deployment: Deployment, subjects: Sequence[Subject]) -> list[History]:
     """Each user's closed history in that DEERS slot, with their open events added."""
-    groups: defaultdict[tuple[int, str], dict[str, bytes]] = defaultdict(dict)
+    groups: defaultdict[tuple[str, str], dict[str, bytes]] = defaultdict(dict)
     for slot, user in subjects:
-        groups[deployment.home(user), slot][user] = layout.user_key(user)
+        shard = layout.worker_shard("deers", deployment.home(user))
+        groups[shard, slot][user] = layout.user_key(user)
+    asks, hidden = [], set()
+    for (shard, slot), by_user in groups.items():
+        keys = list(by_user.values())
+        hidden |= _awaiting_erasure(deployment, shard, keys)
+        wanted = {layout.OPEN: keys, layout.histories(slot): keys, layout.lexicon(slot): [EDITION]}
+        asks.append((shard, wanted))
+
     found: dict[Subject, History] = {}
-    for (home, slot), keys in groups.items():
-        histories = _read(deployment, layout.worker_shard("deers", home), slot, [*keys.values()])
-        found.update(zip(((slot, user) for user in keys), histories, strict=True))
+    for (shard, slot), stored in zip(groups, deployment.store.get_each(asks), strict=True):
+        ledgers, records, (edition,) = stored.values()
+        names = deployment.lexicons[shard, slot].follow(edition)
+        length = deployment.settings.slot(slot).deers.history_length
+        reset_at = deployment.control.resets.get(slot, 0)
+        users = groups[shard, slot].items()
+        for (user, key), ledger, record in zip(users, ledgers, records, strict=True):
+            if key in hidden:
+                ledger = record = None
+            history = opened(unpack_history(record).history, names) if record else History()
+            if ledger:
+                history = history.extended(_open_showings(ledger, slot, reset_at, length), length)
+            found[slot, user] = history
     return [found[subject] for subject in subjects]
 
 
-def _read(deployment: Deployment, shard: str, slot: str, keys: list[bytes]) -> list[History]:
-    hidden = _awaiting_erasure(deployment, shard, keys)
-    length = deployment.settings.slot(slot).deers.history_length
-    reset_at = deployment.control.resets.get(slot, 0)
-    stored = deployment.store.get(shard, {layout.OPEN: keys, layout.histories(slot): keys})
-    histories = []
-    for key, ledger, closed in zip(keys, *stored.values(), strict=True):
-        if key in hidden:
-            ledger = closed = None
-        history = unpack_history(closed).history if closed else History()
-        histories.append(history.extended(unpack_ledger(ledger).in_slot(slot, reset_at), length))
-    return histories
+def _open_showings(ledger: bytes, slot: str, reset_at: int, length: int) -> list[Showing]:
+    if len(ledger) > _LARGE_LEDGER_BYTES:
+        return _telling_showings(ledger, slot, reset_at, length)
+    return unpack_ledger(ledger).in_slot(slot, reset_at)
+
+
+@lru_cache(maxsize=16)
+def _telling_showings(ledger: bytes, slot: str, reset_at: int, length: int) -> list[Showing]:
+    """Those that reach the history. A bot's ledger is slow to unpack, but once full it stays so."""
+    showings = unpack_ledger(ledger).in_slot(slot, reset_at)
+    history = History().extended(showings, length)
+    told = {(entry[0], entry[3]) for entry in history.clicked + history.skipped}
+    return [showing for showing in showings if (showing.ts, showing.tag) in told]
 
 
 def _awaiting_erasure(deployment: Deployment, shard: str, keys: list[bytes]) -> set[bytes]:

@@ -7,7 +7,7 @@ import msgspec
 
 from clickloop.errors import BadInput
 
-FORMAT = 1
+FORMAT = 2
 _Stored = TypeVar("_Stored")
 
 Worker = Literal["bandit", "deers"]
@@ -73,6 +73,11 @@ def categories(slot: str) -> str:
 def histories(slot: str) -> str:
     """User key -> the history of the impressions that have left the ledger."""
     return f"history:{slot}"
+
+
+def lexicon(slot: str) -> str:
+    """The item ids that those histories hold as numbers."""
+    return f"lexicon:{slot}"
 
 
 def replay(slot: str) -> str:

@@ -13,7 +13,7 @@ class Expiring(Struct, array_like=True, gc=False):
 
 
 class StoredHistory(Expiring):
-    history: History
+    history: History | bytes  # squeezed, unless the lexicon is full or the record is of format 1
 
 
 class StoredTrail(Expiring):

@@ -3,13 +3,16 @@
 from clickloop.events import Event
 from clickloop.models.attribution import Changes
 from clickloop.models.history import History
-from clickloop.models.sequences import SlotChanges, extend_trail
+from clickloop.models.sequences import SlotChanges
 from clickloop.state import layout
 from clickloop.state.checkpoint import Checkpoint, SlotState
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import Worker
+from clickloop.state.lexicon import EDITION, Lexicons, opened
 from clickloop.state.records import StoredHistory, StoredTrail, pack, unpack_history, unpack_trail
 from clickloop.workers.role import Refuse, Turn
+
+_NO_HISTORY = StoredHistory(0, History())
 
 
 class DeersRole:
@@ -20,6 +23,7 @@ class DeersRole:
         self._deployment = deployment
         self._settings = deployment.settings
         self._slots = deployment.settings.deers_slots
+        self._lexicons = Lexicons(deployment.store)  # its own: they run ahead of the commit
 
     def admit(self, turn: Turn, events: list[Event], refuse: Refuse) -> list[Event]:
         """Events of all slots: an outcome that names none may belong to any."""
@@ -27,48 +31,49 @@ class DeersRole:
 
     def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
         for slot in self._slots:
-            reset_at = self._deployment.control.resets.get(slot, 0)
-            own = {
-                key: slot_changes
-                for key, each in changes.items()
-                if (slot_changes := SlotChanges.of(each, slot, reset_at))
-            }
+            reset_at, own = self._deployment.control.resets.get(slot, 0), {}
+            for key, each in changes.items():
+                change = SlotChanges.of(each, slot, reset_at)
+                if change.added or change.amended or change.closed:
+                    own[key] = change
             if own:
                 turn.checkpoint.slots.setdefault(slot, SlotState())
-                self._update(turn, slot, own, changes)
+                self._update(turn, slot, own)
 
     def clear(self, turn: Turn, slot: str) -> None:
-        turn.write.drop += layout.histories(slot), layout.replay(slot)
+        turn.write.drop += layout.histories(slot), layout.lexicon(slot), layout.replay(slot)
 
     def user_tables(self, checkpoint: Checkpoint) -> list[str]:
         names = layout.histories, layout.replay
         return [name(slot) for slot in checkpoint.slots for name in names]
 
-    def _update(
-        self, turn: Turn, slot: str, own: dict[bytes, SlotChanges], changes: dict[bytes, Changes]
-    ) -> None:
-        histories, replay = layout.histories(slot), layout.replay(slot)
-        stored = self._deployment.store.get(turn.shard, {histories: [*own], replay: [*own]})
+    def _update(self, turn: Turn, slot: str, own: dict[bytes, SlotChanges]) -> None:
+        histories, replay, keys = layout.histories(slot), layout.replay(slot), list(own)
+        lexicon = self._lexicons[turn.shard, slot]
+        wanted = {histories: keys, replay: keys, lexicon.table: [EDITION]}
+        records, trails, (edition,) = self._deployment.store.get(turn.shard, wanted).values()
+        names = lexicon.follow(edition)
         length, retention = self._slots[slot].deers.history_length, self._settings.history_retention
-        reset_at = self._deployment.control.resets.get(slot, 0)
         share = self._settings.limits.replay_bytes // self._deployment.control.homes
         turn.write.caps[replay] = max(share, 1)
+        put = turn.write.put
 
-        for (key, change), packed, packed_trail in zip(own.items(), *stored.values(), strict=True):
-            record = unpack_history(packed) if packed else StoredHistory(0, History())
-            due = max(
-                (each.arrived + retention for each in change.added + change.closed), default=0
-            )
-            # An active user's history must outlast their open showings, but need not be
-            # written for each one.
-            if change.closed or (packed and due - record.due > retention // 30):
-                history = record.history.extended(change.closed, length)
-                record = StoredHistory(max(record.due, due), history)
-                turn.write.put[histories][key] = pack(record)
-            if change.added or change.amended:
-                held = unpack_trail(packed_trail).trail if packed_trail else None
-                showings = changes[key].ledger.in_slot(slot, reset_at)
-                if trail := extend_trail(held, change, record.history, showings, length):
-                    turn.write.put[replay][key] = pack(
-                        StoredTrail(trail.arrived + retention, trail)
-                    )
+        for (key, change), packed, packed_trail in zip(own.items(), records, trails, strict=True):
+            record = unpack_history(packed) if packed else _NO_HISTORY
+            if packed or change.closed:
+                due = change.arrived() + retention
+                # An active user's history must outlast their open showings, but need not be
+                # written for each one.
+                if change.closed or due - record.due > retention // 30:
+                    history = opened(record.history, names).extended(change.closed, length)
+                    record = StoredHistory(max(record.due, due), lexicon.shortened(history))
+                    put[histories][key] = pack(record)
+            if packed_trail and (change.added or change.amended):
+                trail = unpack_trail(packed_trail).trail
+            elif change.added:
+                trail = change.new_trail(opened(record.history, names), length)
+            else:
+                continue
+            trail.record(change.added, change.amended, length)
+            put[replay][key] = pack(StoredTrail(trail.arrived + retention, trail))
+        lexicon.save(turn.write)

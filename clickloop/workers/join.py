@@ -2,9 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from operator import attrgetter
 
 from clickloop.events import Event
-from clickloop.models.attribution import Changes, attribute, remember_keys
+from clickloop.models.attribution import attribute, remember_keys
 from clickloop.models.ledger import Ledger
 from clickloop.state.control import Erased
 from clickloop.state.deployment import Deployment
@@ -28,62 +29,63 @@ class Join:
         by_user: defaultdict[str, list[Event]] = defaultdict(list)
         for event in events:
             by_user[event.user].append(event)
-        keys = [user_key(user) for user in by_user]
-        changes = {
-            key: self._attribute(key, ledger, own)
-            for (key, ledger), own in zip(self._load(keys), by_user.values(), strict=True)
-        }
-        self._role.absorb(self._turn, changes)
-
-        self.fates.update((event.type, "counted") for event in events)
-        for change in changes.values():
-            if change.duplicates:
-                self._refate(change.duplicates, "duplicate")
-            for event in change.over_limit:
-                self.fates[event.type, "counted"] -= 1
-                refuse(event, "the user has more open events than the limits allow")
+        keys = list(map(user_key, by_user))
+        for event_type, count in Counter(map(attrgetter("type"), events)).items():
+            self.fates[event_type, "counted"] += count
+        for event in self._join(zip(keys, self._load(keys), by_user.values(), strict=True)):
+            self.fates[event.type, "counted"] -= 1
+            refuse(event, "the user has more open events than the limits allow")
 
     def close(self, due: dict[bytes, bytes]) -> None:
         """Close what has run out in these packed ledgers."""
-        changes = {key: self._attribute(key, unpack_ledger(due[key]), []) for key in due}
-        self._role.absorb(self._turn, changes)
+        self._join((key, unpack_ledger(packed), []) for key, packed in due.items())
 
     def erase(self, erasures: list[Erased]) -> None:
         until = {erasure.user_key: erasure.until for erasure in erasures}
         keys = list(until)
-        for key, ledger in self._load(keys):
+        for key, ledger in zip(keys, self._load(keys), strict=True):
             ledger.forget(until[key])
             self._save(key, ledger)
         for table in self._role.user_tables(self._turn.checkpoint):
             self._turn.write.delete[table] += keys
 
-    def _attribute(self, key: bytes, ledger: Ledger, events: list[Event]) -> Changes:
-        control = self._deployment.control
-        erasures = control.erased[key].times if key in control.erased else ()
-        if erasures and self._role.keeps_histories:
-            erased = [event for event in events if event.arrived <= erasures[-1]]
-            events = [event for event in events if event.arrived > erasures[-1]]
-            remember_keys(ledger, erased, control.rulebook)
-            self._refate(erased, "erased")
-        limits, horizon = self._deployment.settings.limits, self._turn.checkpoint.horizon
-        changes = attribute(ledger, events, control.rulebook, limits, horizon, erasures)
-        if changes.unmatched:
-            self.unmatched.update(changes.unmatched)
-        if not events or changes.closed or len(changes.over_limit) < len(events):
+    def _join(self, users: Iterable[tuple[bytes, Ledger, list[Event]]]) -> list[Event]:
+        """Returns the events that were over a limit."""
+        control, limits = self._deployment.control, self._deployment.settings.limits
+        rulebook, erased, horizon = control.rulebook, control.erased, self._turn.checkpoint.horizon
+        by_user, over_limit = {}, []
+        for key, ledger, events in users:
+            erasures = erased[key].times if key in erased else ()
+            if erasures and self._role.keeps_histories:
+                events = self._since_erasure(ledger, events, erasures[-1])
+            by_user[key] = changes = attribute(ledger, events, rulebook, limits, horizon, erasures)
+            if changes.unmatched or changes.duplicates or changes.over_limit:
+                self.unmatched.update(changes.unmatched)
+                self._refate(changes.duplicates, "duplicate")
+                over_limit += changes.over_limit
+                if len(changes.over_limit) == len(events) > 0 and not changes.closed:
+                    continue  # a bot's ledger is large, and has not changed
             self._save(key, ledger)
-        return changes
+        self._role.absorb(self._turn, by_user)
+        return over_limit
+
+    def _since_erasure(self, ledger: Ledger, events: list[Event], until: int) -> list[Event]:
+        erased = [event for event in events if event.arrived <= until]
+        remember_keys(ledger, erased, self._deployment.control.rulebook)
+        self._refate(erased, "erased")
+        return [event for event in events if event.arrived > until]
 
     def _refate(self, events: list[Event], fate: str) -> None:
         for event in events:
             self.fates[event.type, "counted"] -= 1
             self.fates[event.type, fate] += 1
 
-    def _load(self, keys: list[bytes]) -> Iterable[tuple[bytes, Ledger]]:
+    def _load(self, keys: list[bytes]) -> Iterable[Ledger]:
         packed = self._deployment.store.get(self._turn.shard, {OPEN: keys})[OPEN] if keys else []
-        return zip(keys, map(unpack_ledger, packed), strict=True)
+        return map(unpack_ledger, packed)
 
     def _save(self, key: bytes, ledger: Ledger) -> None:
-        if ledger:
+        if ledger.showings or ledger.outcomes:
             self._turn.write.put[OPEN][key] = pack(ledger)
         else:
             self._turn.write.delete[OPEN].append(key)

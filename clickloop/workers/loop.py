@@ -4,6 +4,7 @@ It keeps nothing that it cannot read again. Whatever goes wrong, a partition is 
 from the store, and read on from the offset that is stored there.
 """
 
+import gc
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -26,6 +27,7 @@ TICK_SECONDS = 1.0
 POLL_SECONDS = 0.25
 GATHER_SECONDS = 0.04  # between rounds, so that light traffic still comes in batches
 RETRY_SECONDS = 0.5
+OBJECTS_PER_COLLECTION = 500_000
 
 
 Load = Callable[[int, str, int], Partition]  # from its number, its topic's id and its first offset
@@ -51,6 +53,9 @@ class Loop:
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set. An outage of the log or the store is waited out."""
+        # A batch makes many small objects and no cycles, so frequent collections find nothing.
+        gc.freeze()
+        gc.set_threshold(OBJECTS_PER_COLLECTION)
         subscription = None
         while not stop.is_set() and subscription is None:
             with self._outages(stop):

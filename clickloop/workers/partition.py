@@ -9,7 +9,7 @@ from clickloop import metrics
 from clickloop.backends.log import Batch
 from clickloop.state.checkpoint import Checkpoint, Gap, decode_checkpoint
 from clickloop.state.deployment import Deployment
-from clickloop.state.layout import worker_shard
+from clickloop.state.layout import FORMAT, worker_shard
 from clickloop.workers.role import Turn
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ class Partition(ABC):
         self._shard = worker_shard(worker, number)
         self._revision, state = deployment.store.heads([self._shard])[0]
         self.checkpoint = decode_checkpoint(state) or self._first_checkpoint(topic_id, start)
+        self.checkpoint.format = FORMAT  # older records are read as they are, and newer ones follow
 
     @abstractmethod
     def consume(self, batch: Batch) -> None:

@@ -1,5 +1,7 @@
 """Sort a partition's records into events for this partition, strays for others, and rejects."""
 
+from functools import cached_property
+
 import msgspec
 
 from clickloop import clock
@@ -7,7 +9,7 @@ from clickloop.backends.log import Record
 from clickloop.errors import BadInput
 from clickloop.events import UNDECODABLE, Event, decode_event
 from clickloop.state.checkpoint import Checkpoint, Mark
-from clickloop.state.deployment import Deployment
+from clickloop.state.deployment import Deployment, home_of
 from clickloop.workers.outbox import COPIES_KEY, Bundle, Copy, Outbox
 
 _decode_bundle = msgspec.msgpack.Decoder(Bundle).decode
@@ -20,16 +22,17 @@ class Router:
         self.events: list[Event] = []
         self.forwarded: list[Event] = []
         self.outbox = Outbox(deployment, deployment.topics.events, checkpoint, "native")
-        self._deployment = deployment
+        self._homes = deployment.control.homes
         self._checkpoint = checkpoint
         self._origin = checkpoint.origin
-        self._sources: dict[int, tuple[int, bytes]] = {}  # by id of the event
+        self._sources: list[Record] = []  # of `events`
 
     def sort(self, records: list[Record]) -> None:
         checkpoint, now = self._checkpoint, clock.now()
+        latest = now + clock.HOUR
         for record in records:
             # Only records from before the topic kept append times can be undated or far ahead.
-            arrived = record.arrived if 0 < record.arrived < now + clock.HOUR else now
+            arrived = record.arrived if 0 < record.arrived < latest else now
             if arrived > checkpoint.clock:
                 checkpoint.clock = arrived
             try:
@@ -42,16 +45,22 @@ class Router:
 
     def refuse(self, event: Event, reason: str) -> None:
         """Turn one of `events` into a dead letter after all."""
-        self.outbox.reject(reason, *self._sources[id(event)])
+        source = self._source_by_id[id(event)]
+        self.outbox.reject(reason, source.offset, source.value)
+
+    @cached_property
+    def _source_by_id(self) -> dict[int, Record]:
+        return dict(zip(map(id, self.events), self._sources, strict=True))
 
     def _take(self, record: Record, arrived: int) -> None:
         event = decode_event(record.value)
         checkpoint = self._checkpoint
         default_ts = event.ts or checkpoint.next_stamp(arrived)
         event.stamp(self._origin, record.offset, arrived, default_ts)
-        home = self._deployment.home(event.user)
+        home = home_of(event.user, self._homes)
         if home == checkpoint.partition:
-            self._accept(event, record.offset, record.value)
+            self.events.append(event)
+            self._sources.append(record)
         else:
             self.forwarded.append(event)
             copy = Copy(record.offset, arrived, default_ts, record.value)
@@ -68,8 +77,5 @@ class Router:
                 except BadInput as error:
                     self.outbox.reject(str(error), record.offset, copy.event)
                 else:
-                    self._accept(event, record.offset, copy.event)
-
-    def _accept(self, event: Event, offset: int, source: bytes) -> None:
-        self.events.append(event)
-        self._sources[id(event)] = offset, source
+                    self.events.append(event)
+                    self._sources.append(Record(record.offset, copy.arrived, None, copy.event))

@@ -26,7 +26,7 @@ class Sweeper:
         share = (horizon - self._swept_at) / self._period
         if share * _STEPS < 1:
             return {}
-        self._swept_at = horizon
+        share, self._swept_at = share if self._swept_at else 0, horizon
         (size,) = self._store.sizes([self._address])
         if not size:
             return {}
