@@ -84,6 +84,11 @@ DEGRADED = Stored(
     "clickloop_degraded", "1 while this replica cannot reach the log or the store", ()
 )
 LAG = Stored("clickloop_lag", "Records that a kind of worker has not committed", ("worker",))
+READ_UNTIL = Stored(
+    "clickloop_read_until_timestamp_seconds",
+    "Arrival time up to which a kind of worker has read every partition; 0 before it has begun",
+    ("worker",),
+)
 HALTED = Stored("clickloop_halted_partitions", "Partitions that wait for `resume`", ("worker",))
 STORE_BYTES = Stored("clickloop_store_bytes", "Memory in use by the fullest store server", ())
 STORE_LIMIT = Stored("clickloop_store_limit_bytes", "That server's limit; 0 for none", ())
@@ -106,6 +111,8 @@ MODEL_AGE = Stored("clickloop_model_age_seconds", "Time since that version was p
 LOSS = Stored("clickloop_model_loss", "Its training loss")
 Q_MIN = Stored("clickloop_model_q_min", "Its lowest Q value in training")
 Q_MAX = Stored("clickloop_model_q_max", "Its highest Q value in training")
+MODEL_PINNED = Stored("clickloop_model_pinned", "1 while a version is pinned")
+RETRAIN_EVERY = Stored("clickloop_retrain_every_seconds", "The slot's `retrain_every`")
 
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 

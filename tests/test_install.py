@@ -1,34 +1,12 @@
 """The package works away from the checkout, however it was installed."""
 
 import re
-import subprocess
 import sys
-import sysconfig
-from pathlib import Path
 
 import pytest
 
-from tests.support.processes import environment
-
-ROOT = Path(__file__).parents[1]
-
-
-def run(*command, **options):
-    done = subprocess.run(command, capture_output=True, text=True, env=environment(), **options)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
-
-
-def install(folder, source):
-    """A new environment with its own clickloop, which borrows this one's dependencies."""
-    run(sys.executable, "-m", "venv", "--without-pip", folder)
-    (packages,) = folder.glob("lib/*/site-packages")
-    python = folder / "bin" / "python"
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source)
-    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-    where = run(python, "-c", "import clickloop; print(clickloop.__file__)", cwd=folder)
-    assert where.startswith(str(packages))
-    return folder / "bin" / "clickloop"
+from tests.deploy import ROOT
+from tests.deploy.installing import install, run
 
 
 def gains(table, policy):

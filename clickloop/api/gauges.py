@@ -9,7 +9,9 @@ from prometheus_client.metrics_core import GaugeMetricFamily
 from clickloop import clock, metrics
 from clickloop.api.views import Views
 from clickloop.errors import Unavailable
+from clickloop.state.checkpoint import read_checkpoints
 from clickloop.state.deployment import Deployment
+from clickloop.state.layout import ingest_worker
 from clickloop.state.replay_buffer import ReplayBuffer
 from clickloop.state.status import read_status
 
@@ -20,7 +22,10 @@ Reading = tuple[metrics.Stored, tuple[str, ...], float]
 
 
 class StoredGauges:
-    """A Prometheus collector. During an outage it leaves out what it cannot read."""
+    """A Prometheus collector. During an outage it leaves out what it cannot read afresh.
+
+    Counts from before the outage could outbid those of a replica that has seen a reset since.
+    """
 
     def __init__(self, deployment: Deployment, views: Views) -> None:
         self._deployment = deployment
@@ -32,9 +37,9 @@ class StoredGauges:
             with suppress(Unavailable):
                 readings += self._servers()
                 self._views.refresh()
+                for slot in self._reported_slots():
+                    readings += self._slot(slot)
         readings.append((metrics.DEGRADED, (), self._views.degraded))
-        for slot in self._reported_slots():
-            readings += self._slot(slot)
 
         families: dict[metrics.Stored, GaugeMetricFamily] = {}
         for gauge, labels, value in readings:
@@ -54,6 +59,10 @@ class StoredGauges:
         for worker, progress in status.workers.items():
             yield metrics.LAG, (worker,), progress.lag
             yield metrics.HALTED, (worker,), len(progress.halted)
+        for worker, partitions in self._partitions().items():
+            checkpoints = read_checkpoints(self._deployment.store, worker, partitions)
+            earliest = min(each.clock if each else 0 for each in checkpoints)
+            yield metrics.READ_UNTIL, (worker,), earliest / clock.SECOND
         for slot, each in status.slots.items():
             if lift := each.lift:
                 yield metrics.LIFT, (slot, "estimate"), lift.relative_return
@@ -63,8 +72,16 @@ class StoredGauges:
         used, limit = self._deployment.store.memory()
         yield metrics.STORE_BYTES, (), used
         yield metrics.STORE_LIMIT, (), limit
-        for slot in self._deployment.settings.deers_slots:
+        for slot, settings in self._deployment.settings.deers_slots.items():
             yield metrics.REPLAY_USERS, (slot,), ReplayBuffer(self._deployment, slot).users()
+            yield metrics.MODEL_PINNED, (slot,), status.slots[slot].pinned is not None
+            yield metrics.RETRAIN_EVERY, (slot,), settings.retrain_every / clock.SECOND
+
+    def _partitions(self) -> dict[str, int]:
+        """How many each kind of worker reads."""
+        control = self._deployment.control
+        ingests = {ingest_worker(name): each.partitions for name, each in control.sources.items()}
+        return ingests | dict.fromkeys(self._deployment.workers, control.homes)
 
     def _slot(self, slot: str) -> Iterator[Reading]:
         view = self._views[slot]
