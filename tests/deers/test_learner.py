@@ -70,6 +70,29 @@ def test_the_same_seed_gives_the_same_model(log: "Log") -> None:
     assert learners[0].export() == learners[1].export() != learners[2].export()
 
 
+@pytest.mark.parametrize(
+    ("setting", "items", "clicks", "share"),
+    [
+        (0.04, 8, 10, 0.2),
+        (0.04, 8, 20, 0.04),
+        (0.04, 300, 125, 0.2),
+        (0.04, 300, 290, 0.04),
+        (0, 8, 1, 0),
+    ],
+)
+def test_a_model_explores_more_while_clicks_are_few(
+    setting: float, items: int, clicks: int, share: float
+) -> None:
+    showings = [
+        Showing(n, n, "feed", [str(n % items)], {0: Feedback(n)} if n < clicks else {})
+        for n in range(300)
+    ]
+    learner = Learner(Hyperparameters(exploration=setting, passes=0.01), seed=0)
+    learner.train([(Trail(History(), showings, 0), 0)], {}, 100, lambda: True)
+    published = model.from_bytes(learner.export()).header.hyperparameters
+    assert published.exploration == pytest.approx(share)
+
+
 def test_a_round_that_is_stopped_is_made_up_later(log: "Log") -> None:
     trails = [(trail, 0) for trail in log.trails[:50]]
     whole = Learner(QUICK, seed=0).train(trails, {}, 10**9, lambda: True)

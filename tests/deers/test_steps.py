@@ -1,9 +1,11 @@
 """Visits, transitions and competitors, value by value."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from clickloop.models.deers.rates import RATES, count_rates
 from clickloop.models.deers.replay import Replay, StepCache
 from clickloop.models.deers.steps import (
     CLICK,
@@ -139,3 +141,13 @@ def test_the_rates_that_an_impression_trains_on_ignore_its_own_feedback_and_late
     assert early[:10] == late[:10]
     assert early[0] == 0
     assert early[10] < late[10]
+
+
+def test_a_much_shown_favourite_does_not_speak_for_its_category() -> None:
+    item = np.repeat(np.arange(11), [10_000] + [100] * 10)
+    turn = np.arange(len(item))
+    clicked = turn % np.where(item == 0, 2, 10) == 0  # the favourite's rate is 0.5, the rest's 0.1
+    trials = np.ones((len(item), RATES), dtype=bool)
+    rates = count_rates(item, np.zeros(11, dtype=int), turn, trials, trials * clicked[:, None])
+    of_a_new_item = 1 / (1 + np.exp(-rates.overall - rates.of_category[0]))
+    assert of_a_new_item == pytest.approx((0.5 + 10 * 0.1) / 11, abs=0.01)

@@ -45,6 +45,6 @@ def test_an_item_without_a_row_is_looked_up_as_its_category() -> None:
     item_rows = np.zeros(ITEMS, dtype=np.intp)
     item_rows[5] = 2
     tables.fill(traits, item_rows, np.array([0, 1]), np.ones(ITEMS, dtype=np.intp))
-    found = tables(torch.tensor([2, 0, 0]), torch.tensor([1, 1, 0]))
+    found = tables.of_item[[2, 0, 0]] + tables.of_category[[1, 1, 0]]
     expected = [traits.of_item[5], traits.of_category[1], torch.zeros_like(found[0])]
     torch.testing.assert_close(found, torch.stack(expected))

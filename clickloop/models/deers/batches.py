@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from clickloop.models.deers.arrays import Ints
-from clickloop.models.deers.network import Items, Network
+from clickloop.models.deers.network import Network
+from clickloop.models.deers.q_function import Items
 from clickloop.models.deers.replay import Replay
 from clickloop.models.deers.steps import GOES_ON, NO_COMPETITOR, OPEN, SKIP
 from clickloop.models.deers.traits import fold_of

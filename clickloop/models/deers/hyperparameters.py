@@ -40,6 +40,6 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     target_rate: Annotated[float, Meta(gt=0, le=1)] = 0.02  # the target network's step per update
 
     # Serving.
-    exploration: Share = 0.05  # answers drawn at random, little-shown items first
+    exploration: Share = 0.05  # answers drawn at random; more while clicks are few
     optimism: Annotated[float, Meta(ge=0, le=10)] = 1.0  # standard errors added to a click rate
     recall_size: Annotated[int, Meta(ge=16, le=1_000_000)] = 1024  # items scored per request

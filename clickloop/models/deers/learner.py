@@ -30,6 +30,9 @@ SMALLEST_BATCH = 32
 LEAST_CLICKS = 6  # in a batch, on average
 MOST_GROWTH = 16  # of a batch, to hold that many
 UPDATES_PER_PASS = 64  # a small buffer is cut into smaller batches, to get this many
+ITEM_DECAY = 50  # times the weight decay: an item keeps only what many impressions agree on
+MATCH_PACE = 3  # times the learning rate: these few weights have far to go
+ENOUGH_CLICKS_EACH, ENOUGH_CLICKS = 2.5, 250  # for an item, or in all, to settle down to exploit
 PROBE_STEPS, PROBE_ITEMS = 256, 32
 SHAPE = (
     "history_length",
@@ -136,7 +139,8 @@ class Learner:
                 if (old := getattr(header.hyperparameters, name)) != (new := getattr(h, name)):
                     raise BadInput(f"the model has {name} = {old}, but the settings say {new}")
             network.load_state_dict(saved.state_dict())
-            self._header = replace(header, hyperparameters=h)
+            share = header.hyperparameters.exploration  # stands until the next round
+            self._header = replace(header, hyperparameters=replace(h, exploration=share))
         self._online = network.to(self._device)
         self._target = copy.deepcopy(self._online).requires_grad_(False)
         self._optimiser = _optimiser_for(self._online)
@@ -159,6 +163,7 @@ class Learner:
     def _adopt(self, replay: Replay) -> Batches:
         """Take over the buffer's items and counts, and give the much shown their embeddings."""
         h, header, rates = self._hyperparameters, self._header, replay.rates
+        header.hyperparameters = replace(h, exploration=_share_to_explore(replay, h.exploration))
         header.items, header.categories = replay.item_names, replay.category_names
         click_doubt = np.append(rates.new_click_doubt, rates.click_doubt[1:])
         self._counted = Counted(rates.of_item, rates.of_category, click_doubt, replay.shown * 1.0)
@@ -208,11 +213,30 @@ class Learner:
         return loss.item()
 
 
+def _share_to_explore(replay: Replay, settled: float) -> float:
+    """Falls from all answers to `settled` as clicks come in; 0 stays 0.
+
+    A model shows its few favourites until the next round. If it picked them on a handful of
+    clicks, better items would wait long for their turn.
+    """
+    clicks = int(np.count_nonzero(replay.steps.feedback != SKIP))
+    enough = min(ENOUGH_CLICKS_EACH * len(replay.item_names), ENOUGH_CLICKS)
+    return math.pow(settled, min(clicks / enough, 1))
+
+
 def _optimiser_for(network: Network) -> torch.optim.Optimizer:
     h = network.hyperparameters
-    decaying = [weight for name, weight in network.named_parameters() if "weight" in name]
-    others = [weight for name, weight in network.named_parameters() if "weight" not in name]
-    groups: list[dict[str, Any]] = [{"params": decaying}, {"params": others, "weight_decay": 0.0}]
+    rest = dict(network.named_parameters())
+    groups: list[dict[str, Any]] = [
+        {"params": [rest.pop("items.weight")], "weight_decay": ITEM_DECAY * h.weight_decay},
+        {
+            "params": [rest.pop("match_head.weight")],
+            "lr": MATCH_PACE * h.learning_rate,
+            "weight_decay": h.weight_decay / MATCH_PACE,
+        },
+        {"params": [weight for name, weight in rest.items() if "weight" in name]},
+        {"params": [w for name, w in rest.items() if "weight" not in name], "weight_decay": 0.0},
+    ]
     return torch.optim.AdamW(groups, lr=h.learning_rate, weight_decay=h.weight_decay, fused=True)
 
 

@@ -6,7 +6,8 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 
 from clickloop.models.deers.batches import Batch
 from clickloop.models.deers.hyperparameters import Hyperparameters
-from clickloop.models.deers.network import VALUE_AFTER_CLICK, VALUE_AFTER_SKIP, Network
+from clickloop.models.deers.network import Network
+from clickloop.models.deers.q_function import VALUE_AFTER_CLICK, VALUE_AFTER_SKIP
 from clickloop.models.deers.rates import CLICKS, ORDERS, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP
 from clickloop.models.deers.steps import GOES_ON, OPEN, ORDER, SKIP
 

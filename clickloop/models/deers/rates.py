@@ -64,16 +64,20 @@ def count_rates(
 
     `turn` is [I]: the place in time of each impression's list.
     """
-    overall = (successes.sum(0) + 0.5) / (trials.sum(0) + 1)
     by_time = np.argsort(turn, kind="stable")
     counts = np.concatenate([trials, successes], axis=1, dtype=np.float32)  # [I, 2 * RATES]
-
-    categories = _Tally(category_of[item], int(category_of.max()) + 1, by_time, turn, counts)
-    strength = _prior_strength(categories.total, overall)
-    of_category = _smoothed(categories.total, overall, strength)
-    category_when_shown = _smoothed(categories.earlier, overall, strength)
-
     items = _Tally(item, len(category_of), by_time, turn, counts)
+    overall = _pooled(items.total)
+
+    # A prior is for a typical item, so a favourite must not speak for its whole category.
+    strength = _prior_strength(items.total, overall)
+    counts *= np.tile(strength / (strength + items.total[:, :RATES]), 2)[item]
+    categories = _Tally(category_of[item], int(category_of.max()) + 1, by_time, turn, counts)
+    typical = _pooled(categories.total)
+    strength = _prior_strength(categories.total, typical)
+    of_category = _smoothed(categories.total, typical, strength)
+    category_when_shown = _smoothed(categories.earlier, typical, strength)
+
     strength = _prior_strength(items.total, of_category[category_of])
     of_item = _smoothed(items.total, of_category[category_of], strength)
     when_shown = _smoothed(items.earlier, category_when_shown, strength)
@@ -105,6 +109,11 @@ class _Tally:
         self.total = np.diff(running[bounds], axis=0).astype(np.float32)
         self.earlier = np.empty(counts.shape, dtype=np.float32)
         self.earlier[order] = running[starts_of_runs(key, turn[order])] - running[bounds[key]]
+
+
+def _pooled(counts: Floats) -> Floats:
+    total = counts.sum(0, dtype=np.float64)
+    return np.asarray((total[RATES:] + 0.5) / (total[:RATES] + 1))
 
 
 def _smoothed(counts: Floats, prior: Floats, strength: Floats) -> Floats:

@@ -10,11 +10,12 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding, embedding_bag, one_hot
+from torch.nn.functional import embedding_bag, one_hot
 
 from clickloop.models.deers.arrays import Flags, Floats, Ints
+from clickloop.models.deers.q_function import FOLDS
 
-FOLDS, RANK = 3, 8
+RANK = 8
 ROUNDS = 12
 ITEM_PRECISION, CATEGORY_PRECISION = 8.0, 5.0  # of the priors on traits; that on tastes is 1
 PRIOR_CLICKS = 2.0  # how firmly a user is taken to click as often as others
@@ -49,14 +50,9 @@ class TraitTables(nn.Module):
         inherited = self.of_category[torch.from_numpy(category_rows[category_of])]
         put(self.of_item, item_rows, of_item - inherited)
 
-    def forward(self, item_row: Tensor, category_row: Tensor) -> Tensor:
-        return embedding(item_row, self.of_item) + embedding(category_row, self.of_category)
 
-
-def within(traits: Tensor, fold: Tensor | None) -> Tensor:
-    """Weigh [B, 2, FOLDS * RANK] so that only each row's `fold` counts; or else all, evenly."""
-    if fold is None:
-        return traits / FOLDS
+def within(traits: Tensor, fold: Tensor) -> Tensor:
+    """Mask [B, 2, FOLDS * RANK] so that only each row's `fold` counts."""
     return traits * one_hot(fold, FOLDS).repeat_interleave(RANK, 1)[:, None]
 
 
