@@ -1,7 +1,7 @@
 """Runs a policy in the simulated shop, in process, learning as it goes."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import count
+from itertools import count, cycle, islice
 from typing import Protocol
 
 import numpy as np
@@ -148,7 +148,7 @@ def learning_curve(
             if impressions >= min(next_round, mark):
                 policy.train(customers)
                 next_round = impressions + min(max(FIRST_ROUND, impressions // 5), LONGEST_ROUND)
-        yield _reward_per_visit(shop, policy, customers[:visits], k)
+        yield _reward_per_visit(shop, policy, list(islice(cycle(customers), visits)), k)
 
 
 def _reward_per_visit(shop: Shop, policy: Policy, customers: Sequence[Customer], k: int) -> float:
