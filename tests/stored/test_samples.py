@@ -42,7 +42,7 @@ def assert_whole(reader, events):
 
     view = Views(reader.deployment, Health())["feed"]
     assert (view.model.published.version, reader.status().slots["feed"].pinned) == (1, 1)
-    assert (view.retired[view.find("item-0")], view.categories["item-0"]) == (True, "hats")
+    assert (view.retired[view.index["item-0"]], view.categories["item-0"]) == (True, "hats")
 
 
 def test_the_embedded_files_open_and_go_on_counting(sample, tmp_path, open_site):
