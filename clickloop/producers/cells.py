@@ -20,6 +20,8 @@ _NAME_LENGTH, _KEYS_LENGTH = 300, 50_000  # records come from outside, and their
 _LITERAL_LENGTH = 100_000  # Python's parser needs a hundred times as much memory
 _WORD_BREAKS = re.compile(r"(?<=.)[\s_.-]")  # not a leading one: `_id` is not `id`
 _DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}\Z)\d*,\d+(?:[eE][-+]?\d+)?")  # not 1,234
+# 1,234.5 or 1.234,5 or 1 234, but neither 1,234 nor 1.234
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?![.,]\d{3}\Z)([,.' ])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 _LIST_SEPARATORS = re.compile(r"[,;|]")
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(
     ("false", "f", "no", "n"), 0.0
@@ -96,10 +98,10 @@ def as_number(value: Any) -> float | None:
     if value is None or value == "":
         return None
     if isinstance(value, str) and not value.isdecimal():
-        value = unicodedata.normalize("NFKC", value).strip().lower()
-        value = _TRUTH.get(value, value)
-        if isinstance(value, str) and _DECIMAL_COMMA.fullmatch(value):
-            value = value.replace(",", ".")
+        text = unicodedata.normalize("NFKC", value).strip().lower()
+        if grouped := _THOUSANDS.fullmatch(text):
+            text = text.replace(grouped[1], "")
+        value = text.replace(",", ".") if _DECIMAL_COMMA.fullmatch(text) else _TRUTH.get(text, text)
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

@@ -59,7 +59,7 @@ def find_header(head: Sequence[str], wanted: Collection[str], separator: str | N
 
 
 def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Record | BadInput]]:
-    """Each row with its line number, less empty rows and repeats of the header."""
+    """Each row with its line number, less empty rows, code fences and repeats of the header."""
     width, names = len(header.names), header.names
     for number, cells in _split(iter(lines), header):
         if isinstance(cells, BadInput):
@@ -70,7 +70,7 @@ def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Record | B
             cell == first or _FIGURE.fullmatch(cell) for cell in cells
         ):
             yield number, Totals("a row of totals")
-        elif first and cells != names:
+        elif first not in (None, "```") and cells != names:
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
             yield number, dict(zip(names, map(_NULLS.get, cells, cells), strict=False))

@@ -31,6 +31,7 @@ SAVED = {
     "title": "sep=,\nClicks, by user\n\n" + CSV,
     "empty rows": HEADER + "\n,,,,\n  \n".join(ROWS),
     "a total": CSV + 'Total,,,,,,"1,012.50"\n',
+    "in a code fence": f"```csv\n{CSV}```\n",
     "two files joined": HEADER + ROWS[0] + "\ufeff" + HEADER + ROWS[1] + ROWS[2],
     "newest first": HEADER + "".join(reversed(ROWS)),
     "list from pandas": CSV.replace("007|帽子", "\"['007', '帽子']\""),
@@ -132,6 +133,13 @@ def test_a_number_that_may_be_a_spreadsheets_day_stops_the_reading(read):
         read(timed(45335.5))
     assert len(read(timed(1, 45335.5)).events) == 2
     assert read(timed(45335.5), time_format="epoch").events[0].ts == 45_335_500_000
+
+
+def test_thousands_are_read_where_there_is_only_one_way_to(read):
+    worth = dict.fromkeys(("1,234.5", "1.234,5", "1\xa0234,5", "1'234.50"), 1234.5)
+    worth |= {"1.234.567": 1234567, "1 234": 1234, "1.234": 1.234, "1,234": None, "12,34.5": None}
+    got = read("type;user;value\n" + "".join(f"order;u;{each}\n" for each in worth))
+    assert [event.value for event in got.events] == [*worth.values()]
 
 
 def test_a_labelled_row_is_an_impression_with_its_own_outcomes(read):
