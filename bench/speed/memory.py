@@ -10,7 +10,10 @@ from bench.speed.harness import Bench, Disagreement, measured, print_head, print
 from bench.speed.stream import SLOT, Results, Stream, publish, uuids
 from bench.speed.workers import Backlog
 from clickloop import clock
+from clickloop.backends.store import Store, Write
+from clickloop.models.history import History
 from clickloop.state import layout
+from clickloop.state.lexicon import Lexicon
 from tests.support.site import eventually
 
 MILLION = 1_000_000
@@ -41,6 +44,15 @@ def visits(users: list[str], items: list[str], truth: Results) -> Iterator[tuple
                 history[not is_click] = [*history[not is_click][-9:], event["item"]]
 
 
+def name_all(store: Store, shard: str, items: list[str]) -> None:
+    """Fill the partition's lexicon, as a million users would have."""
+    lexicon, write = Lexicon(store, shard, SLOT), Write()
+    for start in range(0, len(items), 20):
+        lexicon.shortened(History([], [(0, 0, item, 0) for item in items[start : start + 20]]))
+    lexicon.save(write)
+    store.commit(shard, b"", b"", write)
+
+
 def used(bench: Bench) -> int:
     memory = bench.redis.client().info("memory")
     return memory["used_memory"] - memory["mem_clients_normal"]
@@ -53,6 +65,8 @@ def idle_users(bench: Bench, items: int) -> None:
         deployment, truth = site.deployment, site.stream.truth
         shards = [layout.worker_shard("deers", home) for home in range(deployment.control.homes)]
         catalogue, empty = uuids(items, random), used(bench)
+        for shard in shards:
+            name_all(deployment.store, shard, catalogue)
         publish(visits(users, catalogue, truth), bench.kafka.bootstrap, site.topic)
         with site.service("run", "deers"):
             eventually(lambda: not site.status().workers["deers"].lag, seconds=600, pause=0.5)

@@ -23,13 +23,15 @@ class Sweeper:
 
     def step(self, horizon: int) -> Fields:
         """The records found due before the horizon."""
-        share = (horizon - self._swept_at) / self._period
-        if share * _STEPS < 1:
+        if (horizon - self._swept_at) * _STEPS < self._period:
             return {}
-        share, self._swept_at = share if self._swept_at else 0, horizon
+        share = min((horizon - self._swept_at) / self._period, 1) if self._swept_at else 0
         (size,) = self._store.sizes([self._address])
+        owed = round(size * share)
+        count = min(max(owed, _LEAST), _MOST)
+        # What one step cannot hold is left for the next tick, or a busy partition would only grow.
+        self._swept_at = horizon - (self._period * (owed - count) // size if owed > count else 0)
         if not size:
             return {}
-        count = min(max(round(size * share), _LEAST), _MOST)
         self._cursor, fields = self._store.scan(*self._address, self._cursor, count)
         return {key: packed for key, packed in fields.items() if unpack_due(packed).due < horizon}
