@@ -39,6 +39,7 @@ Job = Callable[[int], Cost]  # from the size of the work
 
 DEERS = '[slots.feed]\npolicy = "deers"\n'
 POSTED_AT_ONCE = 1_000
+EVENTS = 5_000
 REPEATS = 5
 IDLE_SECONDS = 4
 
@@ -56,6 +57,7 @@ class Commands:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._story = cache(story)
+        self._catalogues: dict[int, Settings] = {}  # by size, as `load_items` left them
         self._deers = bench.folder / "deers.toml"
         self._deers.write_text(DEERS)
 
@@ -86,20 +88,22 @@ class Commands:
     def print_replays(self) -> None:
         _print_growth_head("`replay`, events")
         for name, export in EXPORTS.items():
-            self._print_growth(name, 8_000, partial(self.replay, export, self._embedded))
+            self._print_growth(name, EVENTS, partial(self.replay, export, self._embedded))
         plain = EXPORTS["Native"]
-        self._print_growth("Native, to Kafka", 8_000, partial(self.replay, plain, self._servers))
+        self._print_growth("Native, to Kafka", EVENTS, partial(self.replay, plain, self._servers))
         for name in "Native", "Segment, lists":
             job = partial(self.replay_by_url, EXPORTS[name])
-            self._print_growth(f"{name}, with `--url`, the API's CPU included", 8_000, job)
+            self._print_growth(f"{name}, with `--url`, the API's CPU included", EVENTS, job)
 
     def print_others(self) -> None:
         _print_growth_head("Command")
         for name, small, job in (
-            ("`run ingest`, Segment records", 8_000, self.ingest),
+            ("`run ingest`, Segment records", EVENTS, self.ingest),
             ("Embedded bandit, events from POST to lag 0", 10_000, self.post),
             ("The same with DEERS", 10_000, partial(self.post, config=str(self._deers))),
             ("`items load`, items", 10_000, self.load_items),
+            ("`status`, items in the catalogue", 10_000, self.status),
+            ("`replay --dry-run`, events", EVENTS, self.dry_run),
             ("`evaluate`, events", 1_000, self.evaluate),
             ("`experiment`, customers", 10_000, lambda size: experiment(customers=size)),
             ("`experiment`, runs", 20, lambda size: experiment(runs=size)),
@@ -163,7 +167,8 @@ class Commands:
         return Cost(costs[0].wall, sum(each.cpu for each in costs))
 
     def load_items(self, size: int) -> Cost:
-        settings, file = self._embedded(), self._folder() / "items.csv"
+        settings = self._catalogues[size] = self._embedded()
+        file = self._folder() / "items.csv"
         categories = {f"sku-{number}": f"range-{number % 97}" for number in range(size)}
         rows = (f"{item},{category},19.90\n" for item, category in categories.items())
         file.write_text("sku,category,value\n" + "".join(rows))
@@ -172,8 +177,18 @@ class Commands:
             _check(reader.deployment.control.catalogue.categories("feed"), categories)
         return cost
 
+    def status(self, size: int) -> Cost:
+        return _timed("Lag     0", "status", **self._catalogues[size])[0]
+
+    def dry_run(self, size: int) -> Cost:
+        events = self._story(size, 1)
+        kinds = Counter(event.type for event in events)
+        click_rate = f"{kinds['click']:,} of {kinds['impression']:,} items shown"
+        file = EXPORTS["Native"].save(events, self._folder())
+        return _timed(click_rate, "replay", file, "--dry-run")[0]
+
     def evaluate(self, size: int) -> Cost:
-        """Each click is on the least id of its list, which training must pick up."""
+        """Each click is on the least id of its list, so popularity must beat chance."""
         file = EXPORTS["Native"].save(self._story(size, 9), self._folder())
         cost, said = _timed('"rejected": 0', "evaluate", file, "--json")
         rankers = json.loads(said)["rankers"]

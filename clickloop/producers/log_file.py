@@ -24,6 +24,7 @@ from clickloop.state.edits import ItemEdit
 RECORD_EVENTS = 1_024  # the most that one record can give
 _KINDS_KEPT = 1_000  # of reasons and of ignored names
 _SAMPLE = 5_000  # records by which a format is guessed
+_PLAIN_SAMPLE = 500  # understood without one reject, they leave no doubt
 _LOOK_AHEAD = 100  # events between looks at which columns have come
 
 
@@ -105,14 +106,14 @@ class LogFile:
         """Another format, if this one reads the top of the file badly and that one better."""
         if not self.path.is_file():
             return None  # a pipe can be read only once
-        own = self._trial(self.format)
+        own = self._trial(self.format, enough=_PLAIN_SAMPLE)
         if own["understood"] > 10 * own["rejected"]:
             return None
         scores = {name: self._trial(name)["understood"] for name in FORMATS}
         best = max(scores, key=scores.__getitem__)
         return best if scores[best] > own["understood"] else None
 
-    def _trial(self, format_name: str) -> Counter[str]:
+    def _trial(self, format_name: str, enough: int = _SAMPLE) -> Counter[str]:
         translate = Translator(format_name, self._translate.mapping)
         fates: Counter[str] = Counter()
         with suppress(BadInput):
@@ -123,6 +124,8 @@ class LogFile:
                     )
                 except BadInput as error:
                     fates["understood" if isinstance(error, AmbiguousTime) else "rejected"] += 1
+                if fates["understood"] >= enough and not fates["rejected"]:
+                    break
         return fates
 
     def _open(self) -> RecordFile:
