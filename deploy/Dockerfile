@@ -7,9 +7,10 @@ COPY . /source
 RUN pip wheel --no-deps --wheel-dir /wheel /source
 
 FROM base
-# First, or the wheel would bring PyPI's CUDA build. The C++ headers and tests are never read.
+# First, or the wheel would bring PyPI's CUDA build. Its dependencies come with the wheel's, from
+# PyPI: this image's pip rejects some of them in torch's index. The C++ headers are never read.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
-RUN pip install --index-url "$TORCH_INDEX" torch \
+RUN pip install --no-deps --index-url "$TORCH_INDEX" torch \
     && rm -rf /usr/local/lib/python3.*/site-packages/torch/include \
               /usr/local/lib/python3.*/site-packages/torch/test
 RUN --mount=from=wheel,source=/wheel,target=/wheel pip install /wheel/*.whl

@@ -24,7 +24,7 @@ host: 0.0.0.0 # "::" where pods have only IPv6
 api:
   replicas: 2
   resources:
-    requests: {cpu: 500m, memory: 768Mi}
+    requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1536Mi}
 bandit:
   replicas: 1

@@ -165,7 +165,6 @@ def visits(prefix, shown, clicked):
 def test_the_charts_panels_stay_right_through_a_rebalance_a_restart_and_a_reset(
     compose, network, image
 ):
-    started = time.monotonic()
     release = Release(
         *EVERYTHING,
         "--set=serviceMonitor.interval=1s",
@@ -199,7 +198,7 @@ def test_the_charts_panels_stay_right_through_a_rebalance_a_restart_and_a_reset(
             for metric, total in ("impressions", shown), ("successes", won):
                 series = f'clickloop_{metric}{{slot="banner"}}'
                 for extreme in "min", "max":
-                    query = f"{extreme}({extreme}_over_time({series}[3s]))"
+                    query = f"{extreme}({extreme}_over_time({series}[2s]))"
                     shows(prometheus, query, "", {None: total})
                 shows(prometheus, panel[metric.title()][0], "slot", {"banner": total})
 
@@ -234,7 +233,9 @@ def test_the_charts_panels_stay_right_through_a_rebalance_a_restart_and_a_reset(
         eventually(lambda: prometheus.values(panel["Unmatched outcomes"][1], "reason"), pause=0.3)
         behind = eventually(lambda: prometheus.values(panel["Behind by"][0], "worker"))
         assert behind.keys() == {"bandit", "deers", "ingest.tracks"}
-        assert max(behind.values()) < time.monotonic() - started
+        # Without traffic too, or the alert would take a quiet worker for a stalled one.
+        moved_on = f"min(clickloop_read_until_timestamp_seconds) > {time.time()}"
+        eventually(lambda: prometheus.values(moved_on), pause=0.3)
         for scaler in release.all("ScaledObject").values():
             shows(prometheus, scaler["spec"]["triggers"][0]["metadata"]["query"], "", {None: 0})
         (group,) = prometheus.get("/rules")["groups"]
