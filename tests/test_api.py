@@ -1,16 +1,24 @@
 """The HTTP API of one embedded `clickloop up`. Each test keeps to slots and users of its own."""
 
 import json
+import re
 import socket
+import tracemalloc
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
 from clickloop import limits
+from clickloop.api.guard import Refused
+from clickloop.api.intake import Intake
+from clickloop.api.long_arrays import is_longer
+from clickloop.api.schemas import decode_ask
 from clickloop.decisions import new_decision_id
-from clickloop.settings import load_settings
+from clickloop.errors import BadInput
+from clickloop.settings import Settings, load_settings
 from tests.support.events import click, impression
 from tests.support.processes import Service, clickloop
 from tests.support.site import Reader, eventually
@@ -75,6 +83,13 @@ def test_candidates_and_exclusions_bound_the_choice(api):
     assert served(api, "pool", exclude=["a", "unknown"]) == ["b"]
     assert served(api, "pool", candidates=["b", "b", "c", "new", 7], exclude=["new"]) == ["7", "b"]
     assert served(api, "pool", candidates=[]) == served(api, "never-heard-of") == []
+
+
+def test_each_of_many_candidates_is_told_from_the_others(api):
+    put(api, "wide", *({"item": str(n), "active": n % 3 > 0} for n in range(900)))
+    asked = {"k": 1_000, "candidates": [*range(500), *map(str, range(400, 1_000))]}
+    wanted = {str(n) for n in range(1_000) if (n % 3 or n >= 900) and n % 7}
+    assert served(api, "wide", **asked, exclude=[*range(0, 2_000, 7)]) == sorted(wanted)
 
 
 def test_a_retired_item_stays_retired_and_keeps_its_counts(api):
@@ -231,6 +246,112 @@ def test_a_wrong_request_is_refused_with_its_cause(api, method, path, body, stat
     response = api.http.request(method, path, content=content)
     assert response.status_code == status
     assert cause in response.json()["error"]
+
+
+@pytest.mark.parametrize(
+    ("decode", "around"),
+    [
+        (lambda body: Intake(Settings()).take(body, ""), b"%b"),
+        (lambda body: Intake(Settings()).take(body, "segment"), b'{"batch": %b}'),
+        (decode_ask, b'{"user": "u", "exclude": %b}'),
+    ],
+    ids=["events", "batch", "recommend"],
+)
+def test_an_array_of_tiny_values_is_refused_without_being_built(decode, around):
+    body = around % (b"[" + b'"ab",' * 3_000_000 + b"1]")
+    tracemalloc.start()
+    try:
+        with pytest.raises((Refused, BadInput), match="more than"):
+            decode(body)
+        assert tracemalloc.get_traced_memory()[1] < 3 * len(body)
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("array", "longer"), [("[1,2]", 0), ('[[1,2],",,"]', 0), ("[1,2,3]", 1)])
+def test_an_array_at_the_limit_is_not_too_long(array, longer):
+    assert is_longer(array.encode(), 2) == longer
+
+
+def post(path, body, *headers):
+    lines = [f"POST {path} HTTP/1.1", f"Content-Length: {len(body)}", *headers, "", body]
+    return "\r\n".join(lines).encode()
+
+
+def asking(user, *headers, slot="quiet"):
+    return post("/v1/recommend", json.dumps({"slot": slot, "user": user}), *headers)
+
+
+def exchange(api, *pieces):
+    """All that comes back before the API closes the connection."""
+    with socket.create_connection(("127.0.0.1", api.port), timeout=30) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for piece in pieces:
+            connection.sendall(piece)
+        connection.shutdown(socket.SHUT_WR)
+        return connection.makefile("rb").read().decode()
+
+
+def statuses(answers):
+    return [int(status) for status in re.findall(r"HTTP/1.1 (\d+)", answers)]
+
+
+def test_pipelined_requests_are_answered_in_order_however_they_are_cut(api):
+    stream = asking("a", slot="feed") + post("/nowhere", "{}") + asking("b") + b"\0"
+    for pieces in [stream], [bytes([byte]) for byte in stream]:
+        answers = exchange(api, *pieces)
+        assert statuses(answers) == [200, 404, 200, 400]
+        assert re.findall(r'"user":"(\w)"', answers) == ["a", "b"]
+
+
+def test_a_client_that_reads_late_gets_every_answer(api):
+    assert statuses(exchange(api, b"GET / HTTP/1.1\r\n\r\n" * 1_000)) == [200] * 1_000
+
+
+@pytest.mark.parametrize(
+    ("sent", "expected"),
+    [
+        (asking("a", "Connection: Upgrade", "Upgrade: h2c") + asking("b"), [200, 200]),
+        (asking("a", "Connection: close") + asking("b"), [200]),
+        (asking("a", "Expect: 100-continue"), [100, 200]),
+        (post("/nowhere", "{}", "Expect: 100-continue") + asking("b"), [404]),
+        (asking("a")[:-1], []),
+        (b"GET /healthz HTTP/1.0\r\n\r\n" * 2, [200]),
+        (b"GET http://localhost/healthz?a HTTP/1.1\r\n\r\n", [200]),
+        (b"GET / HTTP/1.1\r\nCookie: " + b"a" * 65_536, [431]),
+    ],
+    ids=["upgrade", "close", "expect", "expect in vain", "cut", "1.0", "whole URL", "long head"],
+)
+def test_the_corners_of_http(api, sent, expected):
+    assert statuses(exchange(api, sent)) == expected
+
+
+def test_head_gets_the_length_without_the_body(api):
+    answer = exchange(api, b"HEAD /healthz HTTP/1.1\r\n\r\n")
+    assert answer.endswith(f"content-length: {len(api.http.get('/healthz').content)}\r\n\r\n")
+
+
+def test_a_chunked_body_is_read_up_to_the_limit(api):
+    assert api.http.post("/v1/recommend", content=iter([b'{"user"', b':"u"}'])).status_code == 200
+    assert api.http.post("/v1/events", content=iter([b" " * 2**20] * 17)).status_code == 413
+
+
+def test_a_request_that_has_begun_is_answered_through_a_shutdown(embedded, tmp_path):
+    with Service(tmp_path, "run", "api", **embedded) as api:
+        with socket.create_connection(("127.0.0.1", api.port), timeout=30) as connection:
+            request = asking("a", "Expect: 100-continue")
+            connection.sendall(request[:-1])
+            assert statuses(connection.recv(1_000).decode()) == [100]
+            api.process.terminate()
+            eventually(lambda: api.probe("/healthz") is None)
+            connection.sendall(request[-1:])
+            answer = connection.makefile("rb").read().decode()
+        assert (statuses(answer), "connection: close" in answer) == ([200], True)
+        assert api.process.wait(10) == 0
+
+
+def test_the_api_does_without_torch(api):
+    assert "libtorch" not in Path(f"/proc/{api.process.pid}/maps").read_text()
 
 
 def test_a_body_past_the_limit_is_refused_before_it_is_sent(api):

@@ -1,7 +1,6 @@
 """What one request may choose from."""
 
 from collections.abc import Sequence
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -24,9 +23,8 @@ class Pool(NamedTuple):
 
 def pool_of(view: SlotView, ask: Ask) -> Pool:
     """Where the request rules nothing out, `known` is the view's own `active`."""
-    if ask.candidates is None:
-        known, unknown = view.active, []
-    else:
+    known, unknown = Pool(view.active, [])
+    if ask.candidates is not None:
         known, unknown = _looked_up(view, ask.candidates)
         known = known[~view.retired.take(known)]
     if ask.exclude:
@@ -41,14 +39,15 @@ def pool_of(view: SlotView, ask: Ask) -> Pool:
 
 def _looked_up(view: SlotView, ids: Sequence[str | int]) -> Pool:
     """Each item once."""
-    found = view.find(ids)
-    if len(missed := (found == view.size).nonzero()[0]):
-        names = [str(ids[place]) for place in missed.tolist()]
-        found[missed] = again = view.find(names)  # an integer means its decimal string
-        unknown = list(dict.fromkeys(compress(names, (again == view.size).tolist())))
-    else:
-        unknown = []
+    found = view.quick_index.find(ids)
+    unknown: dict[str, None] = {}
+    for place in (found == view.size).nonzero()[0].tolist():
+        item = str(ids[place])  # an integer means its decimal string
+        if (index := view.index.get(item, view.size)) < view.size:
+            found[place] = index
+        else:
+            unknown[item] = None
     found.sort()
     is_first = found < view.size
     is_first[1:] &= found[1:] != found[:-1]
-    return Pool(found[is_first], unknown)
+    return Pool(found[is_first], list(unknown))

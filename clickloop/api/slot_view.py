@@ -5,12 +5,11 @@ import threading
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
-from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
+from clickloop.api.quick_index import QuickIndex
 from clickloop.clock import DAY, MINUTE
 from clickloop.errors import BadInput
 from clickloop.models.bandit.evidence import Evidence, Indices
@@ -42,6 +41,7 @@ class SlotView:
     size: int  # `items` and `index` keep growing: only this many belong to the view
     items: list[str]
     index: dict[str, int]
+    quick_index: QuickIndex
     active: Indices
     retired: NDArray[np.bool_]
     present: NDArray[np.bool_]  # listed, or shown since the last reset
@@ -49,12 +49,6 @@ class SlotView:
     evidence: Evidence
     posterior: Posterior
     model: Served | None
-
-    def find(self, items: Sequence[object]) -> Indices:
-        """The index of each, or `size` for one that is not in the view."""
-        index = cast(dict[object, int], self.index)
-        found = np.fromiter(map(index.get, items, repeat(self.size)), np.intp, len(items))
-        return np.minimum(found, self.size)
 
 
 class SlotViewer:
@@ -78,6 +72,7 @@ class SlotViewer:
         self._lock = threading.Lock()
         self.used_at = time.monotonic()
         self.rests_until = 0.0
+        self.is_changing = False  # as of its last refresh
         self._read_catalogue()
         self.view = self._build(None)
 
@@ -95,8 +90,10 @@ class SlotViewer:
                     -1,
                 )
                 self._bandit = Bandit(self._settings.bandit)
+            version = self._counts.version
             self._counts.refresh(checkpoints, seconds)
             self._counts.refresh_buckets()
+            self.is_changing = self._counts.version != version
             self._now = min((each.clock for each in checkpoints if each), default=0)
             if with_model and self._settings.policy == "deers":
                 self._read_model()
@@ -157,11 +154,12 @@ class SlotViewer:
         active = np.flatnonzero((standing > 0) | (recent & (standing == 0)))
         if last and np.array_equal(active, last.active):
             active = last.active  # and with it, what has been worked out for it
-        categories = self._categories()
+        categories, quick = self._categories(), last.quick_index if last else None
         return SlotView(
             size,
             counts.items,
             counts.index,
+            quick if quick and quick.size == size else QuickIndex(counts.items, quick),
             active,
             retired=standing < 0,
             present=(standing != 0) | (shown >= 0),

@@ -22,6 +22,7 @@ LOG_SECONDS = 0.2
 SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
 EAGER_SLOTS = 20
 REST_FACTOR = 8  # a slot rests so many times as long as its refresh took
+SHARED_REST_FACTOR = 3  # or this times the number that are changing, which bounds them all together
 
 
 class Pulse:
@@ -113,11 +114,13 @@ class Views:
         self._health.beat()
         with suppress(Unavailable):
             checkpoints = self._checkpoints()
+            changing = sum(viewer.is_changing for viewer in self._viewers.values())
+            factor = max(REST_FACTOR, SHARED_REST_FACTOR * changing)
             for viewer in self._viewers.values():
                 if (started := time.monotonic()) >= viewer.rests_until:
                     worked = time.thread_time()
                     viewer.refresh(checkpoints, SLOT_SECONDS)
-                    viewer.rests_until = started + REST_FACTOR * (time.thread_time() - worked)
+                    viewer.rests_until = started + factor * (time.thread_time() - worked)
 
     def _follow_control(self) -> None:
         control, log = self._deployment.control, self._deployment.log

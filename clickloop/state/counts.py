@@ -2,8 +2,9 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,12 @@ from numpy.typing import NDArray
 from clickloop.backends.store import Fields, Store
 from clickloop.models.bandit.evidence import BucketCounts, Evidence
 from clickloop.state import layout
-from clickloop.state.checkpoint import Checkpoint
+from clickloop.state.checkpoint import Checkpoint, SlotState
 from clickloop.state.layout import SUCCESSES, Series
 
 Bucket = tuple[str, int]  # tier, number
 BUCKET_SECONDS = 1.0  # between readings of a partition's buckets
+ITEMS_AT_ONCE = 10_000  # summed over the partitions that are read in one call
 
 
 class Cells(NamedTuple):
@@ -60,6 +62,7 @@ class SlotCounts:
         self._bucket_parts: defaultdict[int, _PartBuckets] = defaultdict(_PartBuckets)
         self._buckets: dict[str, dict[int, BucketCounts]] = {}
         self._by_field: dict[bytes, int] = {}
+        self._by_name: dict[bytes, int] = {}
 
     def number(self, item: str) -> int:
         if item not in self.index:
@@ -76,23 +79,31 @@ class SlotCounts:
             del self._parts[partition]
             self._sum_buckets(self._bucket_parts.pop(partition, _PartBuckets()).buckets)
             self.version += 1
-        for partition in sorted(states, key=self._read_at):
-            token, part = states[partition].token, self._parts.get(partition)
-            if part is None or part.token != token:
-                newest = states[partition].newest.get(self.series.meaning, 0)
-                self._parts[partition] = self._read_part(partition, token, newest)
-                self.version += 1
-                if time.monotonic() > deadline:
-                    return
+        changed = [
+            partition
+            for partition, state in states.items()
+            if partition not in self._parts or self._parts[partition].token != state.token
+        ]
+        for group in self._groups(sorted(changed, key=self._read_at)):
+            series = self.series
+            tables = series.counts, layout.shown(slot), layout.categories(slot), series.delays
+            for partition, read in self._read(dict.fromkeys(group, tables)).items():
+                self._parts[partition] = self._part(states[partition], *read)
+            self.version += 1
+            if time.monotonic() > deadline:
+                return
 
     def refresh_buckets(self) -> None:
         """Bring the counts by time up to the last `refresh`, at most once a second."""
-        for partition, part in self._parts.items():
-            held = self._bucket_parts[partition]
-            if held.token != part.token and time.monotonic() > held.read_at + BUCKET_SECONDS:
-                self._sum_buckets(self._read_buckets(partition, held))
-                held.token, held.read_at = part.token, time.monotonic()
-                self.version += 1
+        held, read_by = self._bucket_parts, time.monotonic() - BUCKET_SECONDS
+        due = [
+            partition
+            for partition, part in self._parts.items()
+            if held[partition].token != part.token and held[partition].read_at < read_by
+        ]
+        for group in self._groups(due):
+            self._sum_buckets(self._read_buckets(group))
+            self.version += 1
 
     def evidence(self, now: int) -> Evidence:
         successes, failures = _summed([p.counts for p in self._parts.values()], len(self.items))
@@ -112,27 +123,45 @@ class SlotCounts:
     def _read_at(self, partition: int) -> float:
         return self._parts[partition].read_at if partition in self._parts else 0.0
 
-    def _read_part(self, partition: int, token: str, newest: int) -> _Part:
-        slot, series = self.series.slot, self.series
-        tables = series.counts, layout.shown(slot), layout.categories(slot), series.delays
-        counts, shown, categories, delays = self._read(partition, tables)
+    def _groups(self, partitions: list[int]) -> Iterator[list[int]]:
+        while partitions:
+            count = max(ITEMS_AT_ONCE // len(self.items), 1) if self.items else 1
+            yield partitions[:count]
+            partitions = partitions[count:]
+
+    def _part(
+        self, state: SlotState, counts: Fields, shown: Fields, categories: Fields, delays: Fields
+    ) -> _Part:
         named = {item.decode(): category.decode() for item, category in categories.items()}
         if not named.items() <= self.categories.items():
             self.categories = self.categories | named
-        indices = np.array([self.number(item.decode()) for item in shown], dtype=np.intp)
+        indices = _coded(shown, self._by_name, lambda item: self.number(item.decode()))
         histogram = {int(number): int(count) for number, count in delays.items()}
-        return _Part(token, newest, self._cells(counts), (indices, _numbers(shown)), histogram)
+        newest = state.newest.get(self.series.meaning, 0)
+        return _Part(
+            state.token, newest, self._cells(counts), (indices, _numbers(shown)), histogram
+        )
 
-    def _read_buckets(self, partition: int, held: _PartBuckets) -> set[Bucket]:
+    def _read_buckets(self, partitions: list[int]) -> set[Bucket]:
         """Returns those that have changed or gone."""
-        (listed,) = self._read(partition, [self.series.buckets])
-        tokens = {_bucket(name): token for name, token in listed.items()}
-        kept = {b: each for b, each in held.buckets.items() if tokens.get(b) == each[0]}
-        stale = [bucket for bucket in tokens if bucket not in kept]
-        tables = self._read(partition, [self.series.bucket(*bucket) for bucket in stale])
-        fresh = {b: (tokens[b], self._cells(table)) for b, table in zip(stale, tables, strict=True)}
-        changed = fresh.keys() | (held.buckets.keys() - kept.keys())
-        held.buckets = kept | fresh
+        tokens, stale = {}, {}
+        listings = self._read(dict.fromkeys(partitions, (self.series.buckets,)))
+        for partition, (listed,) in listings.items():
+            known = self._bucket_parts[partition].buckets
+            tokens[partition] = own = {_bucket(name): token for name, token in listed.items()}
+            stale[partition] = [b for b in own if b not in known or known[b][0] != own[b]]
+        tables = self._read(
+            {n: [self.series.bucket(*b) for b in each] for n, each in stale.items()}
+        )
+
+        changed: set[Bucket] = set()
+        for partition, own in tokens.items():
+            held, read = self._bucket_parts[partition], tables[partition]
+            changed.update(stale[partition], held.buckets.keys() - own.keys())
+            held.buckets = {b: each for b, each in held.buckets.items() if b in own}
+            for bucket, table in zip(stale[partition], read, strict=True):
+                held.buckets[bucket] = own[bucket], self._cells(table)
+            held.token, held.read_at = self._parts[partition].token, time.monotonic()
         return changed
 
     def _sum_buckets(self, changed: Iterable[Bucket]) -> None:
@@ -146,18 +175,30 @@ class SlotCounts:
                 tiers[tier][number] = BucketCounts(some, successes[some], failures[some])
         self._buckets = tiers
 
-    def _read(self, partition: int, tables: Iterable[str]) -> list[Fields]:
-        shard = layout.worker_shard("bandit", partition)
-        return self._store.read([(shard, table) for table in tables])
+    def _read(self, tables: Mapping[int, Sequence[str]]) -> dict[int, list[Fields]]:
+        """By partition, in one call."""
+        places = [(layout.worker_shard("bandit", n), t) for n, each in tables.items() for t in each]
+        read = iter(self._store.read(places))
+        return {partition: list(islice(read, len(each))) for partition, each in tables.items()}
 
     def _cells(self, table: Fields) -> Cells:
-        for name in table.keys() - self._by_field.keys():
-            index = self.number(name.partition(b":")[2].decode())
-            self._by_field[name] = 2 * index + name.startswith(SUCCESSES)
-        codes = np.fromiter(map(self._by_field.__getitem__, table), np.intp, len(table))
-        indices, is_success = np.divmod(codes, 2)
+        def code(name: bytes) -> int:
+            return 2 * self.number(name.partition(b":")[2].decode()) + name.startswith(SUCCESSES)
+
+        indices, is_success = np.divmod(_coded(table, self._by_field, code), 2)
         numbers = _numbers(table)
         return Cells(indices, numbers * is_success, numbers * (1 - is_success))
+
+
+def _coded(
+    table: Fields, codes: dict[bytes, int], code: Callable[[bytes], int]
+) -> NDArray[np.intp]:
+    """The `code` of each field, which `codes` keeps."""
+    try:
+        return np.fromiter(map(codes.__getitem__, table), np.intp, len(table))
+    except KeyError:
+        codes |= {name: code(name) for name in table if name not in codes}
+        return _coded(table, codes, code)
 
 
 def _numbers(table: Fields) -> NDArray[np.int64]:

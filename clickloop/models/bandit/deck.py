@@ -101,9 +101,10 @@ def _rank(draws: Floats, k: int) -> tuple[Indices, Floats]:
     each = np.arange(rows)[:, None]
     if k == 1 and count > 1:
         first = draws.argmax(axis=1, keepdims=True)
-        rest = draws.copy()
-        rest[each, first] = -np.inf
-        top = np.concatenate([first, rest.argmax(axis=1, keepdims=True)], axis=1)
+        highest = draws[each, first]
+        draws[each, first] = -np.inf
+        top = np.concatenate([first, draws.argmax(axis=1, keepdims=True)], axis=1)
+        draws[each, first] = highest
     elif count > 2 * (k + 1):
         top = np.argpartition(draws, -k - 1, axis=1)[:, -k - 1 :]
         top = top[each, np.argsort(-draws[each, top], axis=1)]

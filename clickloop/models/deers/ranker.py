@@ -232,7 +232,7 @@ class Ranker:
 
 def _top(q: Floats, k: int) -> Ints:
     if k == 1:
-        return q.argmax(keepdims=True)
+        return np.array([q.argmax()])
     top = np.argpartition(-q, k - 1)[:k]
     return top[np.argsort(-q[top], kind="stable")]
 
