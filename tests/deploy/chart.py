@@ -115,7 +115,7 @@ class Release:
         files = {"/config.yml": config, "/rules.yml": self.all("PrometheusRule")["alerts"]["spec"]}
         mounts = {path: yaml.safe_dump(content) for path, content in files.items()}
         command = [require("prometheus"), "--config.file=/config.yml"]
-        command.append("--web.listen-address=0.0.0.0:9090")
+        command += "--storage.tsdb.path=/tmp/data", "--web.listen-address=0.0.0.0:9090"
         return Container(network, "operated", command, {}, mounts, Path(command[0]).parent)
 
 

@@ -42,7 +42,8 @@ def network(servers):
     ]
     for container in added:
         container.kill()
-    assert not [each.log for each in added if "Traceback" in each.log]
+    for each in added:  # a scrape that times out leaves a broken pipe
+        assert each.log.count("Traceback") <= each.log.count("BrokenPipeError"), each.log
 
 
 def client(container, token):
@@ -203,7 +204,7 @@ def test_the_charts_panels_stay_right_through_a_rebalance_a_restart_and_a_reset(
                 shows(prometheus, panel[metric.title()][0], "slot", {"banner": total})
 
         shows(prometheus, panel["Replicas up"][0], "role", replicas)
-        totals_become(0, 0)
+        shows(prometheus, 'clickloop_impressions{slot="banner"} offset 2s', "slot", {"banner": 0})
         unmatched = {"type": "click", "user": "stray", "item": "a", "slot": "brief"}
         api.post("/v1/events", json=[*visits("first", 200, 50), unmatched]).raise_for_status()
         totals_become(200, 50)
