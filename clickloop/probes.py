@@ -4,7 +4,7 @@ import json
 import socket
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
@@ -19,6 +19,10 @@ def serving_probes(listener: socket.socket, health: Health) -> Iterator[None]:
 
     class Probe(BaseHTTPRequestHandler):
         timeout = 10
+
+        def handle(self) -> None:
+            with suppress(ConnectionError):  # a prober that has given up waiting
+                super().handle()
 
         def do_GET(self) -> None:
             match self.path.partition("?")[0]:

@@ -85,7 +85,8 @@ class KafkaLog:
                 for partition, key, value in letters
             ]
             producer.flush(timeout=TIMEOUT_MS / 1_000)
-            return [future.get(timeout=1).offset for future in sent]  # `flush` hides failures
+            # `flush` hides failures, and `get` raises them.
+            return [(future.value or future.get(timeout=1)).offset for future in sent]
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
         where = TopicPartition(topic, partition)

@@ -4,7 +4,6 @@ from collections import Counter
 
 from msgspec import Struct
 
-from clickloop import clock
 from clickloop.errors import NoSuchTopic
 from clickloop.models.lift import Lift
 from clickloop.state.checkpoint import Checkpoint, read_checkpoints
@@ -99,6 +98,6 @@ def _slot(deployment: Deployment, name: str, has_traffic: bool) -> SlotStatus:
     status.success = deployment.control.rulebook.rules(name).success
     if status.policy == "deers" and (models := ModelShelf(deployment, name).to_serve()):
         status.model = models[0].version
-        status.model_age_seconds = round((clock.now() - models[0].at) / clock.SECOND, 1)
+        status.model_age_seconds = models[0].age_seconds
         status.pinned = deployment.control.pins.get(name)
     return status

@@ -8,12 +8,11 @@ import msgspec
 from msgspec import Struct
 
 from clickloop.state.checkpoint import Checkpoint, Sent
-from clickloop.state.dead_letters import DeadLetter, Origin
+from clickloop.state.dead_letters import DeadLetter, Origin, write_dead_letters
 from clickloop.state.deployment import Deployment
 
 COPIES_KEY = b"\xffcopies"  # not UTF-8, so no user id is equal to it
 _BUNDLE_BYTES = 300_000  # with the largest event on top, still under Kafka's 1 MB
-_QUOTED_BYTES = 100_000
 
 
 class Copy(Struct, array_like=True, gc=False):
@@ -45,8 +44,7 @@ class Outbox:
 
     def reject(self, reason: str, offset: int, record: bytes) -> None:
         origin = Origin(self._topic, self._checkpoint.partition, offset)
-        quoted = record[:_QUOTED_BYTES].decode(errors="backslashreplace")
-        self.rejected.append(DeadLetter(reason[:300], origin, quoted, self._format))
+        self.rejected.append(DeadLetter.of(reason, origin, record, self._format))
 
     def forward(self) -> None:
         """Send the copies home. A bundle leaves only once the one before it is acknowledged."""
@@ -61,12 +59,7 @@ class Outbox:
                 self._checkpoint.sent[home] = Sent(bundles[home][-1].offset, offset)
 
     def send_dead_letters(self) -> None:
-        letters = [
-            (0, each.key(self._checkpoint.topic_id), msgspec.json.encode(each))
-            for each in self.rejected
-        ]
-        if letters:
-            self._deployment.log.append(self._deployment.topics.dead_letters, letters)
+        write_dead_letters(self._deployment, self._checkpoint.topic_id, self.rejected)
 
 
 def _bundled(copies: list[Copy]) -> Iterator[list[Copy]]:

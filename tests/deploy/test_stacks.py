@@ -42,8 +42,8 @@ def network(servers):
     ]
     for container in added:
         container.kill()
-    for each in added:  # a scrape that times out leaves a broken pipe
-        assert each.log.count("Traceback") <= each.log.count("BrokenPipeError"), each.log
+    for each in added:
+        assert "Traceback" not in each.log, each.log
 
 
 def client(container, token):
