@@ -3,14 +3,18 @@
     python -m bench.outages
 
 One client asks for a DEERS slot, request after request, from the moment that the fault begins.
+The bot posts 100,000 impressions in batches of 500, and asks for itself after each.
 """
 
+import json
+import multiprocessing
 import tempfile
-import threading
 import time
 from contextlib import ExitStack
 from pathlib import Path
 from statistics import median, quantiles
+
+import httpx
 
 from tests.servers import KafkaCluster, RedisServer
 from tests.support.events import click, impression
@@ -31,12 +35,17 @@ def measure(name, api):
     print(f"{name:14}", *(f"{each:8.1f}" for each in figures), f"{degraded / len(times):9.0%}")
 
 
-def bot(api):
-    for start in range(0, 100_000, 500):
-        shown = [impression("i1", at / 100, user="bot") for at in range(start, start + 500)]
-        api.http.post("/v1/events", json=shown)
-        api.recommend("feed", "bot")
-        time.sleep(SECONDS / 200)
+def bot(url, ready):
+    """In a process of its own, so as not to hold up the client that measures."""
+    shown = [impression("i1", at / 100, user="bot") for at in range(100_000)]
+    bodies = [json.dumps(shown[at : at + 500]) for at in range(0, len(shown), 500)]
+    with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
+        ready.set()
+        started = time.monotonic()
+        for number, body in enumerate(bodies, start=1):
+            http.post("/v1/events", content=body).raise_for_status()
+            http.post("/v1/recommend", json={"slot": "feed", "user": "bot"}).raise_for_status()
+            time.sleep(max(started + SECONDS * number / len(bodies) - time.monotonic(), 0))
 
 
 def main():
@@ -54,8 +63,10 @@ def main():
 
         print(f"{'Milliseconds':14} {'median':>8} {'p99':>8} {'most':>8} {'degraded':>9}")
         measure("All well", api)
-        sender = threading.Thread(target=bot, args=(api,))
+        processes = multiprocessing.get_context("spawn")
+        sender = processes.Process(target=bot, args=(api.url, ready := processes.Event()))
         sender.start()
+        ready.wait(60)
         measure("Bot", api)
         sender.join()
         redis.client().save()

@@ -3,18 +3,19 @@
     python -m bench.soak
 
 Windows and retentions are cut to seconds, so that a few minutes stand for a few months. One
-customer in ten asks the API; the others are shown the last answer, to leave the cores some room.
+customer in ten asks the API; the others are shown the same answer, to leave the cores some room.
+Each demo also brings passers-by, so many that halfway the API remembers all the histories it can.
 """
 
 import tempfile
 import time
 from contextlib import ExitStack
-from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from clickloop import clock
+from clickloop.api.recent_histories import REMEMBERED_USERS
 from clickloop.cli.demo import AD_CUSTOMERS, SHOP_VISITS
 from clickloop.decisions import new_decision_id
 from clickloop.producers.api_client import ApiClient
@@ -46,19 +47,27 @@ DEMOS = 10
 class SparingClient(ApiClient):
     def __init__(self, url):
         super().__init__(url, Settings())
-        self._asked, self._last, self._waiting = count(), {}, []
+        self._waiting = []
 
-    def recommend(self, slot, user):
-        if next(self._asked) % 10 == 0 or slot not in self._last:
-            self._last[slot] = super().recommend(slot, user)
-        last = self._last[slot]
-        return replace(last, user=user, decision=new_decision_id(last.source))
+    def recommend(self, slot, users):
+        asked = super().recommend(slot, users[::10])
+        answers = ((user, asked[number // 10]) for number, user in enumerate(users))
+        return [replace(a, user=user, decision=new_decision_id(a.source)) for user, a in answers]
 
     def publish(self, events):
         self._waiting += events
         if len(self._waiting) >= 500:
             super().publish(self._waiting)
             self._waiting = []
+
+
+def pass_by(api, demo, items):
+    """Each is shown one list, and then asks."""
+    users = [f"passer-{demo}-{number}" for number in range(2 * REMEMBERED_USERS // DEMOS)]
+    api.play(*({"type": "impression", "slot": "feed", "user": u, "items": items} for u in users))
+    client = ApiClient(api.url, Settings())
+    for start in range(0, len(users), 16):
+        client.recommend("feed", users[start : start + 16])
 
 
 def resident_mib(service):
@@ -85,6 +94,7 @@ def main():
             for slot, crowd in crowds.items():
                 for _ in simulate(crowd, slot, client, client, rate=0):
                     pass
+            pass_by(api, demo, [edit.item for edit in crowds["feed"].catalogue[:5]])
             shown = sum(sum(map(sum, api.counts(slot).values())) for slot in ("banner", "feed"))
             memory = [*map(resident_mib, roles), redis.client().info()["used_memory"] / 2**20]
             row = f"{demo:5} {time.monotonic() - started:8.0f} {shown:12,}"

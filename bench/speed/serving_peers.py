@@ -2,24 +2,24 @@
 
     python -m bench.speed.serving_peers bandit|plain|once --port N
 
-In their favour, they log no decision, work out no propensity and keep no metrics. They call the
-blocking Redis client from `async def`, which on loopback is quicker than either way that the docs
-advise: `redis.asyncio`, or `def` on FastAPI's threads.
+In their favour, they log no decision, work out no propensity and keep no metrics. Of the ways to
+call Redis, `redis.asyncio` is as quick as blocking the loop, and quicker than FastAPI's threads.
 """
 
 import argparse
 import json
 import os
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from functools import cache
 
 import numpy as np
-import redis
+import redis.asyncio
 import uvicorn
 from fastapi import FastAPI
 from pydantic import BaseModel
 
-store = redis.Redis.from_url(os.environ["CLICKLOOP_REDIS"])
+store = redis.asyncio.from_url(os.environ["CLICKLOOP_REDIS"])
+read_once = redis.from_url(os.environ["CLICKLOOP_REDIS"]).get
 rng = np.random.default_rng()
 
 
@@ -40,13 +40,13 @@ class Answer(BaseModel):
     items: list[Scored]
 
 
-Scorer = Callable[[Ask, list[str]], np.ndarray]
+Scorer = Callable[[Ask, list[str]], Awaitable[np.ndarray]]
 
 
 @cache
 def catalogue(slot: str) -> dict[str, str | None]:
     """Each item's category."""
-    return json.loads(store.get(f"peer:items:{slot}"))
+    return json.loads(read_once(f"peer:items:{slot}"))
 
 
 def thompson() -> Scorer:
@@ -54,10 +54,13 @@ def thompson() -> Scorer:
     def fields(slot: str) -> dict[str, tuple[bytes, bytes]]:
         return {item: (f"s:{item}".encode(), f"f:{item}".encode()) for item in catalogue(slot)}
 
-    def score(ask: Ask, items: list[str]) -> np.ndarray:
+    async def score(ask: Ask, items: list[str]) -> np.ndarray:
         key, named = f"peer:counts:{ask.slot}", fields(ask.slot)
         wanted = [field for item in items for field in named[item]]
-        stored = store.hmget(key, wanted)
+        if ask.candidates:
+            stored = await store.hmget(key, wanted)
+        else:
+            stored = map((await store.hgetall(key)).__getitem__, wanted)
         counts = np.fromiter(map(int, stored), float, len(wanted)) + 1
         return rng.beta(counts[::2], counts[1::2])
 
@@ -74,11 +77,11 @@ def deers(encodes_once: bool) -> Scorer:
     from clickloop.models.deers.rates import CLICKS
 
     torch.set_num_threads(1)
-    torch.set_grad_enabled(False)
+    torch.inference_mode().__enter__()  # for good
 
     @cache
     def load(slot: str) -> tuple:
-        header, network, counted = from_bytes(store.get(f"peer:model:{slot}"))
+        header, network, counted = from_bytes(read_once(f"peer:model:{slot}"))
         categories = catalogue(slot)
         index, kinds = numbered(categories), numbered(set(categories.values()))
         counted_items, counted_kinds = numbered(header.items), numbered(header.categories)
@@ -94,11 +97,10 @@ def deers(encodes_once: bool) -> Scorer:
         encoded = network.encode_candidates(Items(*table[:, None, 1:]), rates[None, 1:])
         return network, index, table, rates, encoded
 
-    @torch.inference_mode()
-    def score(ask: Ask, items: list[str]) -> np.ndarray:
+    async def score(ask: Ask, items: list[str]) -> np.ndarray:
         network, index, table, rates, encoded = load(ask.slot)
         length = network.hyperparameters.history_length
-        sequences = json.loads(store.get(f"peer:history:{ask.user}") or "[[], []]")
+        sequences = json.loads(await store.get(f"peer:history:{ask.user}") or "[[], []]")
         padded = [[0] * (length - len(each)) + [index[item] for item in each] for each in sequences]
         history = table[:, torch.tensor([padded])]
         if encodes_once and ask.candidates is None and not ask.exclude:
@@ -126,7 +128,7 @@ def make_app(score: Scorer) -> FastAPI:
         items = ask.candidates or list(catalogue(ask.slot))
         if excluded := set(ask.exclude):
             items = [item for item in items if item not in excluded]
-        scores = score(ask, items)
+        scores = await score(ask, items)
         best = np.argsort(-scores)[: ask.k].tolist()
         return Answer(items=[Scored(item=items[i], score=scores.item(i)) for i in best])
 

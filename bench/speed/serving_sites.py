@@ -118,9 +118,8 @@ class Site(ExitStack):
     def train(self, api: Service, users_by_slot: dict[str, list[str]]) -> None:
         """Until each slot has a model. The peers get the same weights and histories."""
         with self.service("run", "trainer"):
-            eventually(
-                lambda: all(s["model"] for s in api.get("/v1/status")["slots"].values()), 300
-            )
+            for slot in users_by_slot:
+                eventually(ModelShelf(self.reader.deployment, slot).models, seconds=300, pause=0.5)
         api.settle()
         for slot, users in users_by_slot.items():
             shelf = ModelShelf(self.reader.deployment, slot)

@@ -23,7 +23,8 @@ class Pool(NamedTuple):
 
 def pool_of(view: SlotView, ask: Ask) -> Pool:
     """Where the request rules nothing out, `known` is the view's own `active`."""
-    known, unknown = Pool(view.active, [])
+    known = view.active
+    unknown: list[str] = []
     if ask.candidates is not None:
         known, unknown = _looked_up(view, ask.candidates)
         known = known[~view.retired.take(known)]

@@ -39,7 +39,8 @@ class Server:
 
     def run(self, listener: socket.socket, stop: threading.Event) -> None:
         """Raises whatever ends a background task: an API that cannot refresh must not go on."""
-        sys.setswitchinterval(0.001)  # the event loop waits this long for a background thread
+        # The event loop may wait this long for a busy thread, at each of NumPy's larger steps.
+        sys.setswitchinterval(0.0002)
         gc.freeze()  # full collections would otherwise walk every module's objects
         tasks = [*self._views.tasks(), (self._decisions.flush, FLUSH_SECONDS)]
         with ThreadPoolExecutor(len(tasks) + 1) as threads:
