@@ -1,4 +1,4 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag clickloop:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag clickloop:0.2.0 .
 FROM python:3.11.17-slim-bookworm AS base
 ENV PIP_DISABLE_PIP_VERSION_CHECK=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 
