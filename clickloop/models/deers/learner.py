@@ -3,7 +3,7 @@
 import copy
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,7 @@ from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.loss import loss_of
 from clickloop.models.deers.model import Counted, Header, Model, from_bytes, to_bytes
 from clickloop.models.deers.network import Network
+from clickloop.models.deers.optimiser import Optimiser
 from clickloop.models.deers.rates import RATES
 from clickloop.models.deers.replay import Progress, Replay, StepCache
 from clickloop.models.deers.rows import MIN_IMPRESSIONS, assign_rows, rows_by_number
@@ -30,8 +31,7 @@ SMALLEST_BATCH = 32
 LEAST_CLICKS = 6  # in a batch, on average
 MOST_GROWTH = 16  # of a batch, to hold that many
 UPDATES_PER_PASS = 64  # a small buffer is cut into smaller batches, to get this many
-ITEM_DECAY = 50  # times the weight decay: an item keeps only what many impressions agree on
-MATCH_PACE = 3  # times the learning rate: these few weights have far to go
+FADED = 1e-15  # left to decay, unused embeddings would become denormal floats, which are slow
 ENOUGH_CLICKS_EACH, ENOUGH_CLICKS = 2.5, 250  # for an item, or in all, to settle down to exploit
 PROBE_STEPS, PROBE_ITEMS = 256, 32
 SHAPE = (
@@ -143,7 +143,8 @@ class Learner:
             self._header = replace(header, hyperparameters=replace(h, exploration=share))
         self._online = network.to(self._device)
         self._target = copy.deepcopy(self._online).requires_grad_(False)
-        self._optimiser = _optimiser_for(self._online)
+        self._optimiser = Optimiser(self._online)
+        self._pairs = list(zip(self._target.parameters(), self._online.parameters(), strict=True))
         self._progress = Progress(self._header.arrived)
         self._owed = 0.0
         self._last_sane = weights
@@ -179,7 +180,9 @@ class Learner:
         for network in (self._online, self._target):
             if traits:
                 network.traits.fill(traits, item_rows, category_rows, replay.category_of)
-            network.items.weight.data[items] = 0
+            embeddings = network.items.weight.data
+            embeddings[items] = 0
+            embeddings.masked_fill_(embeddings.abs() < FADED, 0)
             network.categories.weight.data[categories] = 0
             network.expect_lists_of(float(replay.steps.size.mean()))
             if not header.updates:
@@ -201,14 +204,12 @@ class Learner:
 
     def _update(self, batch: Batch) -> float:
         loss = loss_of(self._online, batch)
-        self._optimiser.zero_grad()
-        torch.autograd.backward(loss)
-        self._optimiser.step()
+        self._optimiser.descend(loss)
 
         # A young target network follows closely, so as not to cling to its random start.
         self._header.updates += 1
         rate = max(self._hyperparameters.target_rate, 5 / (4 + self._header.updates))
-        for slow, fast in zip(self._target.parameters(), self._online.parameters(), strict=True):
+        for slow, fast in self._pairs:
             slow.lerp_(fast.detach(), rate)
         return loss.item()
 
@@ -222,22 +223,6 @@ def _share_to_explore(replay: Replay, settled: float) -> float:
     clicks = int(np.count_nonzero(replay.steps.feedback != SKIP))
     enough = min(ENOUGH_CLICKS_EACH * len(replay.item_names), ENOUGH_CLICKS)
     return math.pow(settled, min(clicks / enough, 1))
-
-
-def _optimiser_for(network: Network) -> torch.optim.Optimizer:
-    h = network.hyperparameters
-    rest = dict(network.named_parameters())
-    groups: list[dict[str, Any]] = [
-        {"params": [rest.pop("items.weight")], "weight_decay": ITEM_DECAY * h.weight_decay},
-        {
-            "params": [rest.pop("match_head.weight")],
-            "lr": MATCH_PACE * h.learning_rate,
-            "weight_decay": h.weight_decay / MATCH_PACE,
-        },
-        {"params": [weight for name, weight in rest.items() if "weight" in name]},
-        {"params": [w for name, w in rest.items() if "weight" not in name], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=h.learning_rate, weight_decay=h.weight_decay, fused=True)
 
 
 def _usable(device: str) -> torch.device:
