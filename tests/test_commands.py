@@ -6,9 +6,12 @@ import socket
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from clickloop.errors import BadInput
+from clickloop.models.bandit.experiment import FEW_RUNS, run_quickest
+from clickloop.models.bandit.options import BanditOptions
 from clickloop.producers.api_client import ApiClient
 from clickloop.settings import Settings
 from tests.servers import free_port
@@ -129,6 +132,16 @@ def test_the_client_outlasts_a_restart_and_hears_why_a_large_body_is_refused(emb
 def test_an_address_that_is_none_is_refused(url):
     with pytest.raises(BadInput, match="--url takes"):
         ApiClient(url, Settings())
+
+
+def test_few_runs_of_an_experiment_find_the_best_ad():
+    rng = np.random.default_rng(0)
+    runs = run_quickest([0.0, 1.0, 0.0, 0.0], 2_000, FEW_RUNS, BanditOptions(), rng)
+    assert runs.selections.sum(axis=1).tolist() == [2_000] * FEW_RUNS
+    assert (
+        runs.successes.tolist() == runs.selections[:, 1].tolist() == (2_000 - runs.regret).tolist()
+    )
+    assert runs.relative_return == pytest.approx(3, abs=0.2)
 
 
 def test_help_and_status_import_nothing_heavy_that_they_do_not_need(open_site, backends):

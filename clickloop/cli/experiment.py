@@ -52,7 +52,7 @@ def experiment(
     """Compare the bandit with random choice on ads whose rates are known."""
     import numpy as np
 
-    from clickloop.models.bandit.experiment import run_experiment
+    from clickloop.models.bandit.experiment import run_quickest
 
     true_rates = _parse_rates(rates)
     _require("--customers", customers, at_least=1)
@@ -62,7 +62,7 @@ def experiment(
     _require("--population", population, at_least=0)
 
     options, rng = BanditOptions(textbook=textbook), np.random.default_rng(seed)
-    result = run_experiment(true_rates, customers, runs, options, rng)
+    result = run_quickest(true_rates, customers, runs, options, rng)
     successes, random = float(result.successes.mean()), float(result.random_successes.mean())
     summary = Summary(
         rule="textbook" if textbook else "default",

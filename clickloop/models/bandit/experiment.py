@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from clickloop.models.bandit.evidence import Floats, Indices
+from clickloop.models.bandit.learner import Learner
 from clickloop.models.bandit.options import BanditOptions
 from clickloop.models.bandit.outlook import Outlook
 from clickloop.models.bandit.recheck import Rechecked
@@ -14,6 +15,7 @@ from clickloop.models.bandit.scores import Scores
 
 CELLS_AT_ONCE = 1 << 14  # runs times items: more would not stay in the processor's cache
 IMMEDIATE = 50_000  # each further this many customers, the bandit learns one customer later
+FEW_RUNS, FEW_CUSTOMERS = 6, 1_000_000  # in all runs; beyond either, side by side is quicker
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,20 @@ class Runs:
         return float(self.successes.sum() / random - 1) if random else None
 
 
+def run_quickest(
+    rates: Sequence[float],
+    customers: int,
+    runs: int,
+    options: BanditOptions,
+    rng: np.random.Generator,
+) -> Runs:
+    """A step of runs side by side costs as much as ten of one `Learner`, so few go in turn."""
+    if options != BanditOptions() or runs > FEW_RUNS or runs * customers > FEW_CUSTOMERS:
+        return run_experiment(rates, customers, runs, options, rng)
+    played = [_play_alone(rates, customers, rng) for _ in range(runs)]
+    return Runs(np.tile(rates, (runs, 1)), *map(np.array, zip(*played, strict=True)))
+
+
 def run_experiment(
     rates: Sequence[float] | Floats,
     customers: int | Indices,
@@ -56,6 +72,17 @@ def run_experiment(
         for start in range(0, runs, step)
     ]
     return Runs(table, *(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+def _play_alone(
+    rates: Sequence[float], customers: int, rng: np.random.Generator
+) -> tuple[Floats, float, float]:
+    """As `_play`, for one run."""
+    learner, moods = Learner(len(rates), rng), rng.random(customers)
+    for mood in moods.tolist():
+        item = learner.choose()
+        learner.learn(item, mood < rates[item])
+    return learner.trials, learner.successes.sum(), (moods < rng.choice(rates, customers)).sum()
 
 
 def _play(
