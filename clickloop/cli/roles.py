@@ -44,11 +44,13 @@ class Life:
 
             Guard(settings)  # to refuse wrong tokens before anything listens
         with ExitStack() as resources, self._probes:
-            if role == "api" or not self._supervised:  # the workers of `up` have no port
+            # The workers of `up` have no port, and its API takes one only once it can start.
+            if self._patient and (role == "api" or not self._supervised):
                 self._listener = resources.enter_context(_listen(role, settings))
-                if self._patient:
-                    self._probes.enter_context(serving_probes(self._listener, self.health))
+                self._probes.enter_context(serving_probes(self._listener, self.health))
             deployment = resources.enter_context(self.once_available(lambda: Deployment(settings)))
+            if not self._patient:
+                self._listener = resources.enter_context(_listen(role, settings))
             if role not in ("trainer", "ingest"):
                 self.once_available(deployment.record_rules)
             yield deployment

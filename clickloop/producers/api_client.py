@@ -31,7 +31,7 @@ class ApiClient:
             self._connect: Callable[[], HTTPConnection] = partial(
                 _CONNECTIONS[parsed.scheme], self.address, timeout=TIMEOUT_SECONDS
             )
-            self._idle = [self._connect()]
+            self._idle: list[HTTPConnection] = [self._connect()]
             if not parsed.hostname or parsed.port == 0:
                 raise ValueError
         except (ValueError, KeyError, HTTPException):
