@@ -11,6 +11,7 @@ from tests.servers.programs import require
 from tests.support.processes import Service
 
 SECONDS = 3
+WAIT_MS = 100  # until every connection is accepted, which a busy server is slow to do
 CONNECTIONS = 32
 PACED_CONNECTIONS = 128
 
@@ -39,11 +40,13 @@ class Load:
     def _run(self, server: Service, connections: int, pause: float) -> Run:
         script, seconds = Path(__file__).with_suffix(".lua"), self._bench.scaled(SECONDS)
         options = ["-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", "-s", script]
-        command = [require("wrk"), *options, server.url + self._path, self._file, str(pause)]
+        arguments = map(str, (self._file, connections, WAIT_MS, pause))
+        command = [require("wrk"), *options, server.url + self._path, *arguments]
         with measured(server.process.pid, self._bench.redis_pid) as cost:
             output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
         requests, micros, median, p99, failed = map(float, output.splitlines()[-1].split())
         if failed or not requests:
             raise Disagreement(f"{failed:.0f} of {requests:.0f} requests failed:\n{server.log}")
         server.probe("/readyz")  # it may still be at work on requests that wrk has left
-        return Run(1e6 * requests / micros, requests / cost.all_cpu, median / 1e3, p99 / 1e3)
+        rate = requests / (micros / 1e6 - WAIT_MS / 1e3)
+        return Run(rate, requests / cost.all_cpu, median / 1e3, p99 / 1e3)

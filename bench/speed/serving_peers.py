@@ -77,7 +77,6 @@ def deers(encodes_once: bool) -> Scorer:
     from clickloop.models.deers.rates import CLICKS
 
     torch.set_num_threads(1)
-    torch.inference_mode().__enter__()  # for good
 
     @cache
     def load(slot: str) -> tuple:
@@ -98,9 +97,12 @@ def deers(encodes_once: bool) -> Scorer:
         return network, index, table, rates, encoded
 
     async def score(ask: Ask, items: list[str]) -> np.ndarray:
+        return q(ask, items, json.loads(await store.get(f"peer:history:{ask.user}") or "[[], []]"))
+
+    @torch.inference_mode()
+    def q(ask: Ask, items: list[str], sequences: list[list[str]]) -> np.ndarray:
         network, index, table, rates, encoded = load(ask.slot)
         length = network.hyperparameters.history_length
-        sequences = json.loads(await store.get(f"peer:history:{ask.user}") or "[[], []]")
         padded = [[0] * (length - len(each)) + [index[item] for item in each] for each in sequences]
         history = table[:, torch.tensor([padded])]
         if encodes_once and ask.candidates is None and not ask.exclude:
