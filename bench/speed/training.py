@@ -1,0 +1,170 @@
+"""The learner, beside the same network with its GRUs rerun for every candidate.
+
+One rival gets the learner's very batches, so its loss and Q must be the same. The other also forms
+its targets as plain Q-learning does, which shows what sampling them saves.
+"""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from random import Random
+from typing import NamedTuple
+from unittest.mock import patch
+
+import torch
+from torch import Tensor
+
+from bench.deers_shop import VISIT_GAP, Customer
+from bench.speed.harness import Bench, Cost, Disagreement, measured, print_head, print_row
+from clickloop.models.deers import batches, learner
+from clickloop.models.deers.hyperparameters import Hyperparameters
+from clickloop.models.deers.learner import Learner, Report
+from clickloop.models.deers.network import Network
+from clickloop.models.deers.q_function import Candidates, Items
+from clickloop.models.trail import Trail
+from clickloop.producers.shop import Shop
+
+LIST_SIZES = (1, 10)
+TRAINING_BUFFER, READ_BUFFERS = 20_000, (20_000, 200_000)  # impressions
+IMPRESSIONS_EACH = 50  # of a customer
+NEWS_SHARE = 0.01  # of a buffer, between two rounds
+UPDATES, RIVALS_UPDATES = 200, 30
+PLAIN_TARGETS = {"VALUED_SHARE": 1.0, "POOL_SIZE": 31}  # and the item that came next
+TOLERANCE = 1e-3
+
+
+class Histories(NamedTuple):
+    """States that are still to be encoded."""
+
+    history: Items  # [B, 2, N]
+    fold: Tensor  # [B]
+
+    def take(self, index: Tensor) -> "Histories":
+        return Histories(Items(*(field[index] for field in self.history)), self.fold[index])
+
+
+class Rerunning(Network):
+    """Takes each pair of a state and a candidate through the whole network."""
+
+    def encode_states(self, history: Items, fold: Tensor) -> Histories:
+        return Histories(history, fold)
+
+    def forward(self, states: Histories, candidates: Candidates) -> Tensor:
+        shape = len(states.fold), candidates.identity.shape[1]
+        each_pair = states.take(torch.arange(shape[0]).repeat_interleave(shape[1]))
+        *by_pair, first_layer, baseline = candidates
+        singly = Candidates(
+            *(f.expand(*shape, *f.shape[2:]).flatten(0, 1)[:, None] for f in by_pair),
+            *(f.expand(-1, *shape).flatten(1)[..., None] for f in (first_layer, baseline)),
+        )
+        return super().forward(super().encode_states(*each_pair), singly).reshape(*shape, -1)
+
+
+class Buffer(NamedTuple):
+    trails: list[tuple[Trail, int]]
+    categories: dict[str, str]
+
+    def teach(self, student: Learner, updates: int) -> Report:
+        go_on = iter([True] * updates + [False])
+        return student.train(self.trails, self.categories, VISIT_GAP, lambda: next(go_on))
+
+
+class Speed(NamedTuple):
+    """Transitions a second."""
+
+    wall: float
+    cpu: float
+
+
+def run(bench: Bench) -> None:
+    torch.set_num_threads(1)
+    print_head("List", "Training", "Transitions a second", "A CPU second", "clickloop is faster by")
+    for size in LIST_SIZES:
+        compare(bench, size)
+    print_head("Buffer, impressions", "Round", "Wall s to read and factorise it", "CPU s")
+    for impressions in map(bench.scaled, READ_BUFFERS):
+        for name, cost in costs_of_reading(impressions):
+            print_row(f"{impressions:,}", name, f"{cost.wall:.2f}", f"{cost.cpu:.2f}")
+
+
+def compare(bench: Bench, list_size: int) -> None:
+    buffer = random_traffic(Shop(1), TRAINING_BUFFER, list_size)
+    require_agreement(buffer)
+    speeds = {"clickloop": speed_on(buffer, bench.scaled(UPDATES))}
+    with rerunning():
+        speeds["GRUs rerun, same batches"] = speed_on(buffer, bench.scaled(2 * RIVALS_UPDATES))
+    with rerunning(**PLAIN_TARGETS):
+        name = "GRUs rerun, every target from 32 candidates"
+        speeds[name] = speed_on(buffer, bench.scaled(RIVALS_UPDATES))
+    for name, (wall, cpu) in speeds.items():
+        ratio = speeds["clickloop"].cpu / cpu
+        print_row(list_size, name, f"{wall:,.0f}", f"{cpu:,.0f}", f"{ratio:.1f}")
+
+
+@contextmanager
+def rerunning(**batch_constants: float) -> Iterator[None]:
+    with ExitStack() as patches:
+        patches.enter_context(patch.object(learner, "Network", Rerunning))
+        for name, value in batch_constants.items():
+            patches.enter_context(patch.object(batches, name, value))
+        yield
+
+
+def require_agreement(buffer: Buffer) -> None:
+    ours = buffer.teach(new_learner(), updates=5)
+    with rerunning():
+        theirs = buffer.teach(new_learner(), updates=5)
+    for name in ("loss", "q_min", "q_max"):
+        if not math.isclose(getattr(ours, name), getattr(theirs, name), rel_tol=TOLERANCE):
+            raise Disagreement(f"the learner reports {ours}, but with GRUs rerun {theirs}")
+
+
+def new_learner() -> Learner:
+    return Learner(Hyperparameters(passes=1000), seed=1)  # so that it never runs out of work
+
+
+def speed_on(buffer: Buffer, updates: int) -> Speed:
+    """Timed from the first batch of a round to its last, so without reading the buffer."""
+    transitions: list[int] = []
+    loss_of = learner.loss_of
+
+    def counting_loss(network: Network, batch: batches.Batch) -> Tensor:
+        transitions.append(len(batch.owner))
+        return loss_of(network, batch)
+
+    def go_on(costs: list[Cost]) -> Iterator[bool]:
+        yield True
+        with measured(os.getpid()) as cost:
+            yield from [True] * updates
+        costs.append(cost)
+        yield False
+
+    costs: list[Cost] = []
+    with patch.object(learner, "loss_of", counting_loss):
+        new_learner().train(*buffer, VISIT_GAP, go_on(costs).__next__)
+    timed = sum(transitions[1:])
+    return Speed(timed / costs[0].wall, timed / costs[0].cpu)
+
+
+def costs_of_reading(impressions: int) -> Iterator[tuple[str, Cost]]:
+    """Rounds of one update, with a catalogue a tenth the size of the buffer."""
+    whole = random_traffic(Shop(1, items=max(impressions // 10, 1)), impressions, list_size=1)
+    news = math.ceil(NEWS_SHARE * len(whole.trails))
+    student = new_learner()
+    for name, buffer in ("First", whole._replace(trails=whole.trails[:-news])), ("Later", whole):
+        with measured(os.getpid()) as cost:
+            buffer.teach(student, updates=1)
+        yield name, cost
+
+
+def random_traffic(shop: Shop, impressions: int, list_size: int) -> Buffer:
+    items, random = list(shop.products), Random(0)
+    customers = [Customer(number) for number in range(impressions // IMPRESSIONS_EACH)]
+    for customer in customers:
+        visit = shop.visit(customer.number)
+        for step in range(IMPRESSIONS_EACH // list_size):
+            shown, key = random.sample(items, list_size), customer.number * IMPRESSIONS_EACH + step
+            customer.see(key, shown, visit.react(shown), visit.over)
+            visit = shop.visit(customer.number) if visit.over else visit
+    return Buffer([customer.trail_and_clock() for customer in customers], dict(shop.catalogue))
