@@ -10,7 +10,7 @@ from bench.speed.serving_sites import Site, names, new_users, visit
 from clickloop.models.bandit.reference import NINE_ADS
 from tests.support.processes import Service
 
-BODIES = 2_000  # different requests, sent in turn
+BODIES = 2_000  # different requests to the bandit, sent in turn
 SLOTS = [f"slot-{number}" for number in range(100)]
 FEEDS = {f"feed-{size}": size for size in (100, 1_000, 100_000)}
 SHARE_ANSWERS, SHARE_TOLERANCE = 1_000, 0.09  # four standard errors of a difference
@@ -80,10 +80,12 @@ def events(site: Site, api: Service, users: list[str]) -> None:
 def deers(bench: Bench) -> None:
     config = "".join(f'[slots.{slot}]\npolicy = "deers"\nretrain_every = "2s"\n' for slot in FEEDS)
     with Site(bench, config) as site:
-        api, *_ = site.start(*(site.service("run", r) for r in ("api", "bandit", "deers")))
+        api, *workers = site.start(*(site.service("run", r) for r in ("api", "bandit", "deers")))
         users = {slot: site.fill_feed(api, slot, size) for slot, size in FEEDS.items()}
         api.settle()
         site.train(api, users)
+        for worker in workers:
+            worker.terminate()
         plain, once = site.start(site.peer("plain"), site.peer("once"))
         small, medium, large = FEEDS
         everything, thousand = names(FEEDS[large]), names(1_000)
@@ -95,15 +97,14 @@ def deers(bench: Bench) -> None:
                 check_q(api, peer, bodies[:20])
             compare(bench, title, bodies, api, peer, **how)
 
-        def the_four(peer: Service, **how) -> None:
-            case("100 items", small, peer, **how)
-            case("1,000 items", medium, peer, **how)
-            for size in 100, 1_000:
-                sent = picked(site, "candidates", everything, size)
-                case(f"{size:,} `candidates` of 100,000", large, peer, more=sent, **how)
-
         print_comparison_head("DEERS", "Plain torch")
-        the_four(plain)
+        case("100 items", small)
+        case("1,000 items", medium)
+        for size in 100, 1_000:
+            sent = picked(site, "candidates", everything, size)
+            case(f"{size:,} `candidates` of 100,000", large, more=sent)
+        shuffled = picked(site, "candidates", thousand, 1_000)
+        case("1,000 `candidates` of 1,000", medium, more=shuffled)
         case("1,000 items, k=10, 20 excluded", medium, more=lambda: excluding() | {"k": 10})
         case("100 items, one client", small, connections=1)
         case("100,000 items", large, None)

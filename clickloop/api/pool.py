@@ -26,10 +26,10 @@ def pool_of(view: SlotView, ask: Ask) -> Pool:
     known = view.active
     unknown: list[str] = []
     if ask.candidates is not None:
-        known, unknown = _looked_up(view, ask.candidates)
+        known, unknown = looked_up(view, ask.candidates)
         known = known[~view.retired.take(known)]
     if ask.exclude:
-        gone, gone_unknown = _looked_up(view, ask.exclude)
+        gone, gone_unknown = looked_up(view, ask.exclude)
         places = known.searchsorted(gone)
         if len(known) and len(places := places[known.take(places, mode="clip") == gone]):
             known = np.delete(known, places)
@@ -38,7 +38,7 @@ def pool_of(view: SlotView, ask: Ask) -> Pool:
     return Pool(known, unknown)
 
 
-def _looked_up(view: SlotView, ids: Sequence[str | int]) -> Pool:
+def looked_up(view: SlotView, ids: Sequence[str | int]) -> Pool:
     """Each item once."""
     found = view.quick_index.find(ids)
     unknown: dict[str, None] = {}

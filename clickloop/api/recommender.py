@@ -5,7 +5,7 @@ import asyncio
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from clickloop.api.pool import Pool, pool_of
+from clickloop.api.pool import Pool, looked_up, pool_of
 from clickloop.api.recent_histories import RecentHistories, State
 from clickloop.api.schemas import Ask
 from clickloop.api.scorer import Scorer
@@ -16,6 +16,7 @@ from clickloop.errors import Unavailable
 from clickloop.models.buckets import Source
 from clickloop.models.choice import Choice
 from clickloop.models.deers.ranker import Question
+from clickloop.models.deers.shelf import Remainder
 from clickloop.settings import Slot
 from clickloop.state.deployment import Deployment
 
@@ -52,9 +53,12 @@ class Recommender:
         model = view.model
         if model is None or in_holdout(user, settings.holdout):
             return self._without_model(ask, settings, view, degraded, known)
-        pool, offer = pool_of(view, ask), model.offer
-        if pool.known is not view.active:
+        pool, offer = Pool(view.active, []), model.offer
+        if ask.candidates is not None:
+            pool = pool_of(view, ask)
             offer = model.ranker.offer(offer.shelf, pool.known, pool.unknown)
+        elif ask.exclude:
+            offer = Remainder(offer, looked_up(view, ask.exclude).known)
         choice = await self._scorer.submit(model, Question(state, offer, ask.k))
         items, version = _items(view, pool, choice), model.published.version
         return Decision(

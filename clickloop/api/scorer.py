@@ -10,7 +10,7 @@ from clickloop.api.slot_view import Served
 from clickloop.models.choice import Choice
 from clickloop.models.deers.ranker import Question
 
-TURN_ITEMS = 12_000  # scored before the event loop attends to others: a few milliseconds
+TURN_ITEMS = 14_000  # scored before the event loop attends to others: a few milliseconds
 _STATE_ITEMS = 200  # what a user's state costs, in items
 
 _Queue = deque[tuple[Question, asyncio.Future[Choice]]]

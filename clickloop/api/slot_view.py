@@ -25,6 +25,7 @@ logger = logging.getLogger(__name__)
 
 ACTIVE_MINUTES = 7 * DAY // MINUTE  # for an item that is only seen in impressions
 REBELIEVE_SECONDS = 10.0  # impressions age even while no count changes
+MODEL_SECONDS = 0.5  # between looks for a new model, in the background
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ class SlotViewer:
         self._listed_categories: dict[str, str] = {}
         self._merged: tuple[object, object, dict[str, str]] = None, None, {}
         self._basis: object = None
-        self._built_at = self._now = 0.0
+        self._built_at = self._model_read_at = self._now = 0.0
         self._lock = threading.Lock()
         self.used_at = time.monotonic()
         self.rests_until = 0.0
@@ -96,7 +97,7 @@ class SlotViewer:
             self.is_changing = self._counts.version != version
             self._now = min((each.clock for each in checkpoints if each), default=0)
             if with_model and self._settings.policy == "deers":
-                self._read_model()
+                self._read_model(MODEL_SECONDS if seconds else 0)
             self._update()
 
     def follow_catalogue(self) -> None:
@@ -128,11 +129,13 @@ class SlotViewer:
         self._values = np.full(len(self._counts.items) if values else 0, np.nan)
         self._values[valued_at] = list(values.values())
 
-    def _read_model(self) -> None:
+    def _read_model(self, at_most_every: float) -> None:
         reset_at = self._deployment.control.resets.get(self._slot, 0)
         if self._model and self._model[0].reset_at < reset_at:
             self._model = None
-        shelf = ModelShelf(self._deployment, self._slot)
+        if time.monotonic() < self._model_read_at + at_most_every:
+            return
+        shelf, self._model_read_at = ModelShelf(self._deployment, self._slot), time.monotonic()
         for published in shelf.to_serve():
             if self._model and self._model[0].version == published.version:
                 return

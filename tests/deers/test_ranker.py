@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from clickloop.models.deers import model
 from clickloop.models.deers.exploration import draw, inclusion_chances
 from clickloop.models.deers.ranker import Question, Ranker
+from clickloop.models.deers.shelf import Remainder
 
 if TYPE_CHECKING:
     from tests.deers.conftest import Log
@@ -117,7 +118,7 @@ def test_unlike_questions_get_together_what_each_would_get_alone(
     extra = {"new film": "film", "new book": "book"}
     categories = log.categories | extra
     shelf = greedy.prepare(items, categories)
-    pools = [(range(24), []), (range(3, 24), []), ([9, 2], []), ([], []), ([1, 17], [*extra])]
+    pools = [(range(24), []), (range(3, 24), []), ([2, 9], []), ([], []), ([1, 17], [*extra])]
     asked = [(history, *pool) for history in (LIKES_FILMS, LIKES_BOOKS) for pool in pools]
     questions = [
         Question(history, greedy.offer(shelf, np.array(allowed, np.intp), others), 3)
@@ -139,3 +140,22 @@ def test_an_item_off_a_large_shelf_competes_with_those_recalled(greedy: Ranker, 
     (choice,) = greedy.answer(shelf, [question], np.random.default_rng(0))
     assert choice.indices[0] == 100
     assert all(50 <= index < 100 for index in choice.indices[1:])
+
+
+@pytest.mark.parametrize("extras", [0, 100], ids=["all scored", "recalled"])
+@pytest.mark.parametrize("k", [1, 5, 20])
+def test_an_offer_less_some_items_is_the_offer_of_the_rest(
+    weights: bytes, log: "Log", extras: int, k: int
+) -> None:
+    ranker, items = Ranker(weights), [*log.categories, *map(str, range(extras)), "new"]
+    shelf = ranker.prepare(items, log.categories)
+    less = Remainder(ranker.offer(shelf, np.arange(2, len(items))), np.array([1, 9, 10]))
+    rest = ranker.offer(shelf, np.setdiff1d(np.arange(2, len(items)), [9, 10]))
+    assert less.chances_of(rest.indices, k) == pytest.approx(rest.chances(k))
+    ones, others = (
+        ranker.answer(shelf, [Question(LIKES_FILMS, offer, k)] * 10, np.random.default_rng(0))
+        for offer in (less, rest)
+    )
+    for one, other in zip(ones, others, strict=True):
+        assert (one.indices, one.scores) == (other.indices, other.scores)
+        assert one.propensities == pytest.approx(other.propensities)

@@ -8,18 +8,22 @@ EVEN_SHARE = 0.5  # of the mean weight, given to every item, so that none is eve
 
 
 def novelty(shown: Floats) -> Floats:
+    """At most 1."""
     return 1 / np.sqrt(1 + shown)
+
+
+def uncapped_chances(weights: Floats, total: float, count: int, k: int) -> Floats:
+    """For some of `count` items with weights of that `total`. Right unless one is above 1."""
+    return (weights + EVEN_SHARE * total / count) * (k / ((1 + EVEN_SHARE) * total))
 
 
 def inclusion_chances(weights: Floats, k: int) -> Floats:
     """Each item's chance of being among `k` drawn: by its weight, but at most 1. They sum to k."""
-    total = weights.sum()
-    weights = weights + EVEN_SHARE * total / len(weights)
-    chances: Floats = weights * (k / ((1 + EVEN_SHARE) * total))
+    chances = shares = uncapped_chances(weights, float(weights.sum()), len(weights), k)
     while chances.max() > 1 + 1e-12:
         certain = chances >= 1
-        rest = weights[~certain].sum() or 1.0
-        chances = np.where(certain, 1.0, weights * ((k - certain.sum()) / rest))
+        rest = shares[~certain].sum() or 1.0
+        chances = np.where(certain, 1.0, shares * ((k - certain.sum()) / rest))
     return chances
 
 

@@ -19,7 +19,7 @@ from clickloop.models.deers.shelf import Offer, Shelf, Stock
 
 Sequences = tuple[Sequence[str], Sequence[str]]  # clicked and skipped, oldest first
 Histories = Sequence[Sequences]
-PAIRS_AT_ONCE = 2_048  # of a state and an item: the layers of so many stay in the CPU's cache
+PAIRS_AT_ONCE = 4_096  # of a state and an item: more would not stay in the processor's cache
 _FIELDS = len(Items._fields)
 
 
@@ -62,7 +62,8 @@ class Ranker:
         embeddings = self._network.embed(Items(*stock.described[embedded].T))
         return Shelf(categories, stock, None, Recall(described.category, q, embedded, embeddings))
 
-    def offer(self, shelf: Shelf, allowed: Ints | None, extra: Sequence[str] = ()) -> Offer:
+    def offer(self, shelf: Shelf, allowed: Ints, extra: Sequence[str] = ()) -> Offer:
+        """Of the shelf's `allowed` indices, ascending, and of `extra` items that are not on it."""
         return Offer(shelf, allowed, self._stock(extra, shelf.categories) if extra else None)
 
     def choose(
@@ -86,7 +87,7 @@ class Ranker:
         rng: np.random.Generator,
     ) -> list[Choice]:
         """`choose` for several users."""
-        offer = Offer(shelf, allowed)
+        offer = Offer(shelf, np.arange(shelf.size) if allowed is None else np.sort(allowed))
         return self.answer(shelf, [Question(history, offer, k) for history in histories], rng)
 
     @numpy_settings()
@@ -131,28 +132,27 @@ class Ranker:
         offer, exploration = question.offer, self._hyperparameters.exploration
         k = min(question.k, len(offer))
         top = _top(q, k)
-        best = chosen = top if shortlist is None else shortlist[top]
-        scores, chances = q[top], offer.chances(k)
+        best = chosen = (offer.indices if shortlist is None else shortlist)[top]
+        scores = q[top]
         if rng.random() < exploration:
-            chosen = draw(chances, k, rng)
+            places = draw(offer.chances(k), k, rng)
+            chosen = offer.indices[places]
             if shortlist is None:
-                scores = q[chosen]
+                scores = q[places]
             else:
                 scores = self._q(states.take([user]), [offer.stock(chosen)])[0]
-        propensities = [
-            exploration * chances.item(place) / k + (1 - exploration) * (place == greedy)
-            for place, greedy in zip(chosen.tolist(), best.tolist(), strict=True)
-        ]
-        return Choice(offer.indices[chosen].tolist(), scores.tolist(), propensities)
+        propensities = exploration / k * offer.chances_of(chosen, k)
+        propensities += (1 - exploration) * (chosen == best)
+        return Choice(chosen.tolist(), scores.tolist(), propensities.tolist())
 
     def _shortlist(self, question: Question, states: States, user: int) -> Ints | None:
-        """The places that it is worth scoring, unless that is all of them."""
+        """The items that it is worth scoring, unless that is all of them."""
         offer, size = question.offer, max(question.k, self.recall_size)
-        if offer.shelf.recall is None or len(offer.allowed) <= size:
+        if offer.shelf.recall is None or offer.on_shelf <= size:
             return None
         liked, taste = states.category[user, 0], states.taste[user, 0]
         recalled = offer.shelf.recall.shortlist(size, offer.is_allowed, liked, taste)
-        return np.append(offer.places[recalled], np.arange(len(offer.allowed), len(offer)))
+        return np.append(recalled, offer.extra_indices)
 
     def _scored(
         self, shelf: Shelf, states: States, offers: list[Offer], shortlists: list[Ints | None]

@@ -7,11 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from clickloop.models.deers.arrays import Flags, Floats, Ints
-from clickloop.models.deers.exploration import inclusion_chances
+from clickloop.models.deers.exploration import inclusion_chances, uncapped_chances
 from clickloop.models.deers.q_function import Candidates
 from clickloop.models.deers.recall import Recall
-
-_LIST_SIZES_KEPT = 4
 
 
 class Stock(NamedTuple):
@@ -43,21 +41,27 @@ class Shelf(NamedTuple):
 
 
 class Offer:
-    """The shelf's distinct indices in `allowed`, or all, and then `extra` items that are not on it.
+    """The shelf's `allowed` indices, ascending, and `extra` items, numbered on from its last.
 
-    Its own items are numbered by place. It keeps what it works out, so use it again if you can.
+    It keeps what it works out, so use it again if you can.
     """
 
-    def __init__(self, shelf: Shelf, allowed: Ints | None, extra: Stock | None = None) -> None:
+    def __init__(self, shelf: Shelf, allowed: Ints, extra: Stock | None = None) -> None:
         self.shelf, self.extra = shelf, extra
-        self.allowed = np.arange(shelf.size) if allowed is None else allowed
-        self.indices = self.allowed  # by place; the extra items are numbered on from the shelf's
-        if extra:
-            self.indices = np.append(self.allowed, shelf.size + np.arange(len(extra.novelty)))
-        self._chances: dict[int, Floats] = {}
+        self.on_shelf = len(allowed)
+        self.extra_indices = shelf.size + np.arange(len(extra.novelty) if extra else 0)
+        self._allowed = allowed
 
     def __len__(self) -> int:
-        return len(self.indices)
+        return self.on_shelf + len(self.extra_indices)
+
+    @property
+    def allowed(self) -> Ints:
+        return self._allowed
+
+    @cached_property
+    def indices(self) -> Ints:
+        return np.append(self.allowed, self.extra_indices) if self.extra else self.allowed
 
     @cached_property
     def is_allowed(self) -> Flags:
@@ -66,26 +70,53 @@ class Offer:
         return flags
 
     @cached_property
-    def places(self) -> Ints:
-        """By index; meaningless for one that is not allowed."""
-        places = np.empty(self.shelf.size, dtype=np.intp)
-        places[self.allowed] = np.arange(len(self.allowed))
-        return places
+    def total_novelty(self) -> float:
+        return float(self._novelty.sum())
 
-    def stock(self, places: Ints | None) -> Stock:
-        """Of those places, or all."""
+    def stock(self, indices: Ints | None) -> Stock:
+        """Of those items, or all."""
         if not self.extra:
-            return self.shelf.stock.take(self.allowed if places is None else self.allowed[places])
+            return self.shelf.stock.take(self.allowed if indices is None else indices)
         whole = Stock.joined([self.shelf.stock.take(self.allowed), self.extra])
-        return whole if places is None else whole.take(places)
+        return whole if indices is None else whole.take(self.indices.searchsorted(indices))
 
     def chances(self, k: int) -> Floats:
-        """By place, the chance of being in a random answer of `k` items."""
-        if (chances := self._chances.get(k)) is None:
-            novelty = self.shelf.stock.novelty.take(self.allowed)
-            if self.extra:
-                novelty = np.append(novelty, self.extra.novelty)
-            if len(self._chances) >= _LIST_SIZES_KEPT:
-                self._chances = {}
-            chances = self._chances[k] = inclusion_chances(novelty, k)
-        return chances
+        """For each of `indices`, the chance of being in a random answer of `k` items."""
+        return inclusion_chances(self._novelty, k)
+
+    def chances_of(self, indices: Ints, k: int) -> Floats:
+        """Where not even a new item could be certain, this need not look at the others."""
+        if not self.extra:
+            with_new = np.append(self.shelf.stock.novelty.take(indices), 1.0)
+            chances = uncapped_chances(with_new, self.total_novelty, len(self), k)
+            if chances[-1] <= 1:
+                return chances[:-1]
+        return self.chances(k).take(self.indices.searchsorted(indices))
+
+    @cached_property
+    def _novelty(self) -> Floats:
+        novelty = self.shelf.stock.novelty.take(self.allowed)
+        return np.append(novelty, self.extra.novelty) if self.extra else novelty
+
+
+class Remainder(Offer):
+    """An offer less a few distinct indices of its shelf. The rest is listed only if need be."""
+
+    def __init__(self, whole: Offer, barred: Ints) -> None:
+        super().__init__(whole.shelf, whole.allowed, whole.extra)
+        self._whole, self._barred = whole, barred[whole.is_allowed.take(barred)]
+        self.on_shelf -= len(self._barred)
+
+    @cached_property
+    def allowed(self) -> Ints:
+        return self.is_allowed.nonzero()[0]
+
+    @cached_property
+    def is_allowed(self) -> Flags:
+        flags = self._whole.is_allowed.copy()
+        flags[self._barred] = False
+        return flags
+
+    @cached_property
+    def total_novelty(self) -> float:
+        return self._whole.total_novelty - float(self.shelf.stock.novelty.take(self._barred).sum())
