@@ -86,7 +86,7 @@ class Batches:
             next_value=next_value[self._tensor(owner)],
         )
 
-    @torch.no_grad()
+    @torch.inference_mode()
     def q_values(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
         """Q at these steps, [B, 1 + K]: of the item that led each, and of the K in `pool`."""
         replay = self._replay

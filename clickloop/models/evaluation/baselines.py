@@ -3,6 +3,8 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cache
+from itertools import repeat
 
 from clickloop.models.evaluation.split import Case
 from clickloop.models.trail import Trail
@@ -16,7 +18,7 @@ class Baselines:
         self._shown: Counter[str] = Counter()
         self._clicks: Counter[str] = Counter()
         self._clickers: dict[str, set[int]] = defaultdict(set)
-        self._similarities: dict[tuple[str, str], float] = {}
+        self._similarity = cache(self._cosine)
         for user, trail in enumerate(training):
             for showing in trail.showings:
                 if not showing.shown:
@@ -39,7 +41,7 @@ class Baselines:
         """The click rate, raised by the likeness to the user's clicks and by being one of them."""
         weight = NEIGHBOUR_WEIGHT / math.sqrt(len(case.clicked) or 1)
         affinities = (
-            weight * sum(self._similarity(item, other) for other in case.clicked if other != item)
+            weight * sum(map(self._similarity, repeat(item), case.clicked))
             + REPEAT_WEIGHT * (item in case.clicked)
             for item in case.items
         )
@@ -48,10 +50,9 @@ class Baselines:
             for rate, affinity in zip(self.popularity(case), affinities, strict=True)
         ]
 
-    def _similarity(self, item: str, other: str) -> float:
-        """The cosine between the sets of users who clicked each."""
-        if (item, other) not in self._similarities:
-            ours, theirs = self._clickers[item], self._clickers[other]
-            cosine = len(ours & theirs) / math.sqrt((len(ours) + 1) * (len(theirs) + 1))
-            self._similarities[item, other] = cosine
-        return self._similarities[item, other]
+    def _cosine(self, item: str, other: str) -> float:
+        """Between the sets of users who clicked each. A repeat is rewarded apart."""
+        if item == other:
+            return 0.0
+        ours, theirs = self._clickers[item], self._clickers[other]
+        return len(ours & theirs) / math.sqrt((len(ours) + 1) * (len(theirs) + 1))

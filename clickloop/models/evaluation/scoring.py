@@ -15,6 +15,7 @@ from clickloop.models.evaluation.baselines import Baselines
 from clickloop.models.evaluation.split import Case, Split
 
 NDCG_DEPTH = 40
+GAINS = 1 / np.log2(np.arange(NDCG_DEPTH) + 2)  # by rank
 CASES_AT_ONCE = 512
 
 
@@ -72,9 +73,9 @@ def quality_of(cases: Iterable[Case], scores: Iterable[ArrayLike], seed: int) ->
 
 def average_precision(hits: Flags) -> float:
     ranks = np.flatnonzero(hits) + 1
-    return float(np.mean(np.arange(1, len(ranks) + 1) / ranks))
+    return float((np.arange(1, len(ranks) + 1) / ranks).sum()) / len(ranks)
 
 
 def ndcg(hits: Flags) -> float:
-    gains = 1 / np.log2(np.arange(min(len(hits), NDCG_DEPTH)) + 2)
+    gains = GAINS[: len(hits)]
     return float(gains[hits[:NDCG_DEPTH]].sum() / gains[: hits.sum()].sum())
