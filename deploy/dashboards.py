@@ -275,7 +275,7 @@ def health() -> dashboard.Dashboard:
             "Replicas up",
             "Those that answer a scrape.",
             "none",
-            {"{{role}}": f"sum by (role) (up{{{JOB}}})"},
+            {"{{role}}": f"sum by (role) (up{{{JOB}}} or 0 * last_over_time(up{{{JOB}}}[1h]))"},
             *("red", 1, "green"),
         ),
         figure(

@@ -74,10 +74,21 @@ def test_numbers_given_out_anew_are_not_read_by_their_old_names(shard):
     lost = shard.edition()
     reader.follow(lost)
     shard.commit(Write(drop=[reader.table]))
+    shard = Shard(shard.store)
     stored = shard.put(history_of("c", "d", "e"))
     assert opened(stored, reader.follow(shard.edition())).skipped_items == ["c", "d", "e"]
     with pytest.raises(Unavailable):
         reader.follow(lost)
+
+
+def test_a_slower_thread_with_an_older_edition_costs_no_reading(shard, monkeypatch):
+    reader, editions = Lexicon(shard.store, "s", "feed"), []
+    for item in "ab":
+        shard.put(history_of(item))
+        editions.append(shard.edition())
+        reader.follow(editions[-1])
+    monkeypatch.setattr(shard.store, "get", None)
+    assert [reader.follow(edition)[0] for edition in editions] == ["a", "a"]
 
 
 def test_names_of_a_commit_that_failed_are_written_with_the_next(shard):

@@ -65,11 +65,13 @@ def run(bench: Bench) -> None:
         with site.service("up") as api, ThreadPoolExecutor(1) as threads:
             eventually(lambda: api.recommend(SLOT)["model"], seconds=300, pause=0.5)
             load = paced(rate, seconds, feed, ads)
+            started = time.monotonic()
             loading = threads.submit(publish, load, bench.kafka.bootstrap, site.topic)
             known, numbers, waits = list(ads.items), count(), []
             while not loading.done():
                 waits.append(probe(api, next(numbers), known))
             loading.result()
+            rate *= seconds / (time.monotonic() - started)  # as it was really sent
     print_head(
         f"Milliseconds, at {round(rate, -2):,.0f} events a second", "Probes", "Median", "p99"
     )

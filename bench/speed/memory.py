@@ -27,8 +27,13 @@ QUICK_TO_CLOSE = {
 }
 
 
-def visits(users: list[str], items: list[str], truth: Results) -> Iterator[tuple[str, str]]:
-    """Spread over a month, with up to a minute between impressions."""
+def visits(
+    users: list[str], items: list[str], truth: Results, is_fine: bool
+) -> Iterator[tuple[str, str]]:
+    """Spread over a month, with up to a minute between impressions.
+
+    With `is_fine`, times are to the microsecond, and items have positions up to 20.
+    """
     random, now = Random(0), clock.now() // clock.MILLISECOND
     for user in users:
         history = truth.histories[user] = [[], []]
@@ -38,7 +43,8 @@ def visits(users: list[str], items: list[str], truth: Results) -> Iterator[tuple
             for is_click in random.sample([True, False], CLICKS + SKIPS, counts=[CLICKS, SKIPS]):
                 ts += random.randrange(2_000, 60_000)
                 event = {"type": "impression", "user": user, "item": next(shown), "slot": SLOT}
-                yield user, json.dumps(event | {"ts": ts})
+                fine = {"ts": ts + random.random(), "position": random.randrange(20)}
+                yield user, json.dumps(event | (fine if is_fine else {"ts": ts}))
                 if is_click:
                     yield user, json.dumps(event | {"type": "click", "ts": ts + 900})
                 history[not is_click] = [*history[not is_click][-9:], event["item"]]
@@ -58,7 +64,7 @@ def used(bench: Bench) -> int:
     return memory["used_memory"] - memory["mem_clients_normal"]
 
 
-def idle_users(bench: Bench, items: int) -> None:
+def idle_users(bench: Bench, items: int, is_fine: bool = False) -> None:
     random = Random(items)
     users = uuids(bench.scaled(USERS), random)
     with closing(Backlog(bench, Stream(0), **QUICK_TO_CLOSE)) as site:
@@ -67,7 +73,7 @@ def idle_users(bench: Bench, items: int) -> None:
         catalogue, empty = uuids(items, random), used(bench)
         for shard in shards:
             name_all(deployment.store, shard, catalogue)
-        publish(visits(users, catalogue, truth), bench.kafka.bootstrap, site.topic)
+        publish(visits(users, catalogue, truth, is_fine), bench.kafka.bootstrap, site.topic)
         with site.service("run", "deers"):
             eventually(lambda: not site.status().workers["deers"].lag, seconds=600, pause=0.5)
             ledgers = [(shard, layout.OPEN) for shard in shards]
@@ -84,6 +90,7 @@ def idle_users(bench: Bench, items: int) -> None:
         raise Disagreement(f"{held:,} histories are stored, of {total:,}")
     each = (used(bench) - empty) / held
     title = f"An idle user with full histories, among {items:,} items"
+    title += ", with microseconds and positions" * is_fine
     print_row(title, f"{each:.0f}", f"{each * MILLION / 2**30:.3f}")
 
 
@@ -120,6 +127,7 @@ def run(bench: Bench) -> None:
     print_head("In Redis, with UUIDs for ids", "Bytes", "GiB a million")
     for items in 10_000, 100_000:
         idle_users(bench, items)
+    idle_users(bench, 10_000, is_fine=True)
     for impressions in 1, 20:
         open_impressions(bench, impressions)
     closing_cost(bench)

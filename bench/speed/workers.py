@@ -19,7 +19,7 @@ USERS = 1_000_000
 POLICY = {f"slots__{SLOT}__policy": "deers"}
 ROLES = ("bandit", "deers")
 BARE = "Bare kafka-python consumer"
-# All but the first get fewer users, or the run would take half an hour. That can only favour them.
+# The slower get fewer users, and are set beside clickloop on a tenth of its million.
 PEERS = {
     "Quix Streams, same join and state": ("quix", "same", USERS),
     "Quix Streams, minimal join": ("quix", "minimal", USERS // 10),
@@ -117,10 +117,11 @@ def run(bench: Bench) -> None:
     for role in ROLES:
         titles = "Events a second", "A CPU second", "Without Redis", "Ratio, wall", "Ratio, CPU"
         print_head(f"The {role} worker", *titles)
-        wall, cpu, own_cpu = next(iter(ours[role].values())).rates()
+        on_all, on_a_tenth, _ = ours[role].values()
         for name, each in ours[role].items():
             print_row(name, *map(rounded, each.rates()), "", "")
-        for name in PEERS:
+        for name, (_, _, size) in PEERS.items():
+            wall, cpu, own_cpu = (on_all if size == USERS else on_a_tenth).rates()
             rates = theirs[role][name].rates()
             ratios = wall / rates[0], (own_cpu if name == BARE else cpu) / rates[1]
             print_row(name, *map(rounded, rates), *(f"{ratio:.2f}" for ratio in ratios))

@@ -150,7 +150,7 @@ PEERS = {"bare": bare_consumer, "loop": per_event_loop, "quix": quix}
 if __name__ == "__main__":
     job = msgspec.json.decode(sys.argv[1], type=Job)
     gc.freeze()
-    gc.set_threshold(500_000)  # as clickloop's workers do
+    gc.set_threshold(500_000)  # clickloop's workers, too, seldom collect
     counts, states = PEERS[job.peer](job)
     histories = {user: JOINS[job.join].history(state) for user, state in states.items() if state}
     say(msgspec.json.encode([counts, histories]).decode())

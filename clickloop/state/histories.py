@@ -45,6 +45,14 @@ def read_histories(deployment: Deployment, subjects: Sequence[Subject]) -> list[
     return [found[subject] for subject in subjects]
 
 
+def read_lexicons(deployment: Deployment, slot: str) -> None:
+    """Ahead of the first request, which could not wait for those of a large catalogue."""
+    for home in range(deployment.control.homes):
+        shard = layout.worker_shard("deers", home)
+        lexicon = deployment.lexicons[shard, slot]
+        lexicon.follow(deployment.store.get(shard, {lexicon.table: [EDITION]})[lexicon.table][0])
+
+
 def _open_showings(ledger: bytes, slot: str, reset_at: int, length: int) -> list[Showing]:
     if len(ledger) > _LARGE_LEDGER_BYTES:
         return _telling_showings(ledger, slot, reset_at, length)

@@ -2,6 +2,7 @@
 
 import sys
 import threading
+from collections import deque
 from collections.abc import Iterable
 
 import msgspec
@@ -33,6 +34,8 @@ class Lexicon:
         self._names: list[str] = []  # grows or is replaced, so that readers need no lock
         self._digest = 0
         self._numbers: dict[str, int] = {}  # filled only by a writer
+        # Those that the names begin with: a slower thread may come with one that is older.
+        self._editions: deque[bytes] = deque(maxlen=8)
         self._saved = 0
         self._lock = threading.Lock()
 
@@ -40,11 +43,14 @@ class Lexicon:
         """The names by number in that edition. Raises `Unavailable` if it is gone already."""
         edition = edition or _EMPTY
         with self._lock:
-            if edition != self._edition() and not self._read_up_to(edition):
-                self._names, self._numbers, self._digest = [], {}, 0
+            if edition not in self._editions:
                 if not self._read_up_to(edition):
-                    raise Unavailable("the store changed while histories were being read")
-            self._saved = len(self._names)
+                    self._names, self._numbers, self._digest = [], {}, 0
+                    self._editions.clear()
+                    if not self._read_up_to(edition):
+                        raise Unavailable("the store changed while histories were being read")
+                self._editions.appendleft(edition)
+            self._saved = _count(edition)
             return self._names
 
     def shortened(self, history: History) -> History | bytes:
@@ -73,7 +79,9 @@ class Lexicon:
 
     def _read_up_to(self, edition: bytes) -> bool:
         """Whether that edition is what is held here and the names after it."""
-        held, count = len(self._names), int(edition.partition(b" ")[0])
+        held, count = len(self._names), _count(edition)
+        if count <= held:
+            return edition == self._edition()
         first = held // _PAGE * _PAGE
         starts = [b"%d" % start for start in range(first, count, _PAGE)]
         pages = self._store.get(self._shard, {self.table: starts})[self.table]
@@ -95,6 +103,10 @@ class Lexicons(dict[tuple[str, str], Lexicon]):
 
     def __missing__(self, key: tuple[str, str]) -> Lexicon:
         return self.setdefault(key, Lexicon(self._store, *key))
+
+
+def _count(edition: bytes) -> int:
+    return int(edition.partition(b" ")[0])
 
 
 def opened(stored: History | bytes, names: list[str]) -> History:

@@ -8,7 +8,7 @@ from clickloop.state import layout
 from clickloop.state.checkpoint import Checkpoint, SlotState
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import Worker
-from clickloop.state.lexicon import EDITION, Lexicons, opened
+from clickloop.state.lexicon import EDITION, opened
 from clickloop.state.records import StoredHistory, StoredTrail, pack, unpack_history, unpack_trail
 from clickloop.workers.role import Refuse, Turn
 
@@ -23,7 +23,6 @@ class DeersRole:
         self._deployment = deployment
         self._settings = deployment.settings
         self._slots = deployment.settings.deers_slots
-        self._lexicons = Lexicons(deployment.store)  # its own: they run ahead of the commit
 
     def admit(self, turn: Turn, events: list[Event], refuse: Refuse) -> list[Event]:
         """Events of all slots: an outcome that names none may belong to any."""
@@ -42,6 +41,7 @@ class DeersRole:
 
     def clear(self, turn: Turn, slot: str) -> None:
         turn.write.drop += layout.histories(slot), layout.lexicon(slot), layout.replay(slot)
+        turn.lexicons.pop((turn.shard, slot), None)
 
     def user_tables(self, checkpoint: Checkpoint) -> list[str]:
         names = layout.histories, layout.replay
@@ -49,7 +49,7 @@ class DeersRole:
 
     def _update(self, turn: Turn, slot: str, own: dict[bytes, SlotChanges]) -> None:
         histories, replay, keys = layout.histories(slot), layout.replay(slot), list(own)
-        lexicon = self._lexicons[turn.shard, slot]
+        lexicon = turn.lexicons[turn.shard, slot]
         wanted = {histories: keys, replay: keys, lexicon.table: [EDITION]}
         records, trails, (edition,) = self._deployment.store.get(turn.shard, wanted).values()
         names = lexicon.follow(edition)

@@ -27,7 +27,7 @@ TICK_SECONDS = 1.0
 POLL_SECONDS = 0.25
 GATHER_SECONDS = 0.04  # between rounds, so that light traffic still comes in batches
 RETRY_SECONDS = 0.5
-OBJECTS_PER_COLLECTION = 500_000
+COLLECT_SECONDS = 1.0
 
 
 Load = Callable[[int, str, int], Partition]  # from its number, its topic's id and its first offset
@@ -53,9 +53,11 @@ class Loop:
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set. An outage of the log or the store is waited out."""
-        # A batch makes many small objects and no cycles, so frequent collections find nothing.
+        # Collecting by count would walk each batch several times, and only the Kafka client makes
+        # cycles. So it is done by time.
         gc.freeze()
-        gc.set_threshold(OBJECTS_PER_COLLECTION)
+        gc.disable()
+        next_collection = 0.0
         subscription = None
         while not stop.is_set() and subscription is None:
             with self._outages(stop):
@@ -68,6 +70,9 @@ class Loop:
                 started = time.monotonic()
                 with self._outages(stop):
                     self.turn(subscription)
+                if started >= next_collection:
+                    gc.collect()
+                    next_collection = started + COLLECT_SECONDS
                 stop.wait(started + GATHER_SECONDS - time.monotonic())
 
     def turn(self, subscription: Subscription) -> None:

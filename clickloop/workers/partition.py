@@ -10,6 +10,7 @@ from clickloop.backends.log import Batch
 from clickloop.state.checkpoint import Checkpoint, Gap, decode_checkpoint
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import FORMAT, worker_shard
+from clickloop.state.lexicon import Lexicons
 from clickloop.workers.role import Turn
 
 logger = logging.getLogger(__name__)
@@ -27,6 +28,7 @@ class Partition(ABC):
         self._deployment = deployment
         self._worker = worker
         self._shard = worker_shard(worker, number)
+        self._lexicons = Lexicons(deployment.store)
         self._revision, state = deployment.store.heads([self._shard])[0]
         self.checkpoint = decode_checkpoint(state) or self._first_checkpoint(topic_id, start)
         self.checkpoint.format = FORMAT  # older records are read as they are, and newer ones follow
@@ -72,7 +74,7 @@ class Partition(ABC):
         return Checkpoint(topic_id, start, self.number, restarts=restarts, missed=start)
 
     def _turn(self) -> Turn:
-        return Turn(self._shard, self.checkpoint)
+        return Turn(self._shard, self.checkpoint, self._lexicons)
 
     def _commit(self, turn: Turn) -> None:
         state = self.checkpoint.encode()

@@ -10,6 +10,7 @@ from clickloop.events import Event
 from clickloop.models.attribution import Changes
 from clickloop.state.checkpoint import Checkpoint
 from clickloop.state.layout import Worker
+from clickloop.state.lexicon import Lexicons
 
 Refuse = Callable[[Event, str], None]
 
@@ -20,6 +21,7 @@ class Turn:
 
     shard: str
     checkpoint: Checkpoint
+    lexicons: Lexicons  # the partition's own copies, which run ahead of the commit
     write: Write = field(default_factory=Write)
     token: str = field(default_factory=lambda: secrets.token_hex(4))
 

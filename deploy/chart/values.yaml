@@ -1,6 +1,6 @@
 image:
   repository: clickloop # none is published: build deploy/Dockerfile, and push it to your registry
-  tag: "" # else the chart's appVersion
+  tag: "" # in quotes; else the chart's appVersion
   pullPolicy: IfNotPresent
   pullSecrets: [] # names
 

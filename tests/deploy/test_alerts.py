@@ -142,6 +142,13 @@ def test_what_is_harmless_raises_nothing(tmp_path, changes):
     unit_test(tmp_path, scraped(changes), [(fired("1d"), END, {})], [ALERTS])
 
 
+def test_each_role_that_is_down_is_named_under_its_job(tmp_path):
+    down = {'up{role="bandit"}': "1x99 0x80", 'up{role="deers"}': "1x99 stale"}
+    named = {f'{{job="clickloop", role="{role}"}}': 1 for role in ("bandit", "deers")}
+    query = 'count by (job, role) (ALERTS{alertstate="firing"})'
+    unit_test(tmp_path, scraped(down), [(query, 104, named)], [ALERTS])
+
+
 def test_a_share_of_unmatched_outcomes_that_is_usual_stops_raising_its_alert(tmp_path):
     expectations = [(fired(), minute, {}) for minute in (70, END)]
     unit_test(tmp_path, scraped({UNMATCHED: "0+400x180"}), expectations, [ALERTS])

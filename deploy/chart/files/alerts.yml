@@ -7,10 +7,11 @@ groups:
     rules:
       - alert: ClickloopRoleDown
         expr: |
-          absent(up{job="clickloop", role="api"} == 1)
-          or absent(up{job="clickloop", role="bandit"} == 1)
-          or absent(up{job="clickloop", role="deers"} == 1)
-          or absent(up{job="clickloop", role="trainer"} == 1)
+          max by (job, role) (up{job="clickloop"}) == 0
+          or absent(up{job="clickloop", role="api"})
+          or absent(up{job="clickloop", role="bandit"})
+          or absent(up{job="clickloop", role="deers"})
+          or absent(up{job="clickloop", role="trainer"})
         for: 3m
         labels: {severity: critical}
         annotations:
