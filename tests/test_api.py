@@ -336,6 +336,10 @@ def test_a_chunked_body_is_read_up_to_the_limit(api):
     assert api.http.post("/v1/events", content=iter([b" " * 2**20] * 17)).status_code == 413
 
 
+def test_a_client_that_closes_after_each_request_hears_why_it_was_refused(api):
+    assert statuses(exchange(api, post("/nowhere", " " * 2**23, "Connection: close"))) == [404]
+
+
 def test_a_request_that_has_begun_is_answered_through_a_shutdown(embedded, tmp_path):
     with Service(tmp_path, "run", "api", **embedded) as api:
         with socket.create_connection(("127.0.0.1", api.port), timeout=30) as connection:

@@ -103,7 +103,8 @@ class Connection(asyncio.Protocol):
         call = self._app.admit(method, url, headers)
         call.is_last = not self._parser.should_keep_alive()
         holds_body_back = headers.get(b"expect", b"").lower() == b"100-continue"
-        if call.refusal:  # at once; its body is dropped as it comes, if it comes
+        # A refusal goes out at once, unless closing on unread bytes could wipe it out on its way.
+        if call.refusal and (holds_body_back or not call.is_last):
             call.is_last |= holds_body_back
             self._waiting.append(call)
         else:
@@ -113,11 +114,10 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, part: bytes) -> None:
         self._unparsed = 0
-        if call := self._call:
+        if (call := self._call) and not call.refusal:
             call.body += part
             if len(call.body) > limits.BODY_BYTES:
                 call.refusal = TOO_LARGE
-                self.on_message_complete()
 
     def on_message_complete(self) -> None:
         if self._call:
@@ -150,16 +150,16 @@ class Connection(asyncio.Protocol):
                 self._write(call, response)
             else:
                 self._answering = asyncio.ensure_future(self._write_later(call, response))
+        if self._transport.is_closing():
+            return
         if self._is_ending and not (self._answering or self._has_more()):
             self._transport.close()
-        elif self._is_reading == bool(self._waiting) and not self._transport.is_closing():
-            # A client that sends faster than it reads must not fill our memory.
-            self._is_reading = not self._waiting
-            (
-                self._transport.resume_reading
-                if self._is_reading
-                else self._transport.pause_reading
-            )()
+        elif self._waiting and self._is_reading:  # or a client that never reads would fill memory
+            self._is_reading = False
+            self._transport.pause_reading()
+        elif not (self._waiting or self._is_reading):
+            self._is_reading = True
+            self._transport.resume_reading()
 
     def _has_more(self) -> bool:
         return bool(self._waiting or self._call or self._url)

@@ -22,7 +22,7 @@ LOG_SECONDS = 0.2
 SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
 EAGER_SLOTS = 20
 REST_FACTOR = 8  # a slot rests so many times as long as its refresh took
-SHARED_REST_FACTOR = 3  # or this times the number that are changing, which bounds them all together
+SHARED_REST_FACTOR = 5  # or this times the number that are changing, which bounds them all together
 
 
 class Pulse:

@@ -22,8 +22,6 @@ from clickloop.models.deers.q_function import (
 from clickloop.models.deers.rates import RATES, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP
 from clickloop.models.deers.traits import TraitTables, within
 
-__all__ = ["VALUE_AFTER_CLICK", "VALUE_AFTER_SKIP", "Items", "Network"]
-
 TORCH = Operations(
     torch,
     floats=lambda tensor: tensor.contiguous().float(),
