@@ -4,7 +4,7 @@
 
 Windows and retentions are cut to seconds, so that a few minutes stand for a few months. One
 customer in ten asks the API; the others are shown the same answer, to leave the cores some room.
-Each demo also brings passers-by, so many that halfway the API remembers all the histories it can.
+Each demo also brings passers-by: from the third, the API remembers all the histories that it can.
 """
 
 import tempfile
@@ -63,7 +63,7 @@ class SparingClient(ApiClient):
 
 def pass_by(api, demo, items):
     """Each is shown one list, and then asks."""
-    users = [f"passer-{demo}-{number}" for number in range(2 * REMEMBERED_USERS // DEMOS)]
+    users = [f"passer-{demo}-{number}" for number in range(4 * REMEMBERED_USERS // DEMOS)]
     api.play(*({"type": "impression", "slot": "feed", "user": u, "items": items} for u in users))
     client = ApiClient(api.url, Settings())
     for start in range(0, len(users), 16):
