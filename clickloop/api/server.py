@@ -20,6 +20,7 @@ from clickloop.api.routes import Routes
 from clickloop.api.views import Views
 from clickloop.health import Health
 from clickloop.state.deployment import Deployment
+from clickloop.state.histories import read_lexicons
 
 DRAIN_SECONDS = 6
 IDLE_SECONDS = 75  # longer than load balancers keep idle connections
@@ -33,6 +34,8 @@ class Server:
     def __init__(self, deployment: Deployment, health: Health) -> None:
         threadpool_limits(1, "blas")  # one request is too little work to share out
         self._views = Views(deployment, health)
+        for slot in deployment.settings.deers_slots:
+            read_lexicons(deployment, slot)
         self._decisions = DecisionLog(deployment)
         routes = Routes(deployment, self._views, self._decisions, health)
         self._app = App(routes.table(), Guard(deployment.settings))

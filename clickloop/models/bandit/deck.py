@@ -10,14 +10,19 @@ LEADERS = 512  # of more candidates than these two together, a deck holds the le
 SAMPLED = 1024  # and a fresh random sample
 FIRST_DRAWS = 1 << 14  # scores in a first deck; each later one is twice as large
 MOST_DRAWS = 1 << 17
-FEWEST_ROWS, MOST_ROWS = 48, 8192
+FEWEST_ROWS, AD_HOC_ROWS, MOST_ROWS = 48, 128, 8192
 
 
 class Dealer:
     """Answers requests for `k` of one set of candidates, from one deck after another."""
 
-    def __init__(self, scores: Scores, items: Indices, k: int, random_share: float) -> None:
-        """`scores` are those of `items`; `random_share` of the answers ignore them."""
+    def __init__(
+        self, scores: Scores, items: Indices, k: int, random_share: float, is_ad_hoc: bool
+    ) -> None:
+        """`scores` are those of `items`; `random_share` of the answers ignore them.
+
+        An ad hoc set may never be asked for again, so its first deck is small.
+        """
         self.scores, self.items, self.k, self.random_share = scores, items, k, random_share
         self.sampled = min(max(SAMPLED, k), len(items))
         if len(items) > LEADERS + self.sampled:
@@ -25,13 +30,13 @@ class Dealer:
             self._leads = centre > np.partition(centre, -LEADERS)[-LEADERS]
         else:
             self.sampled = len(items)
-        self._draws = FIRST_DRAWS
+        self._draws = min(AD_HOC_ROWS * len(items), FIRST_DRAWS) if is_ad_hoc else FIRST_DRAWS
         self._deck: _Deck | None = None
 
     def deal(self, rng: np.random.Generator) -> Choice:
         while self._deck is None or (choice := self._deck.deal(rng)) is None:
             self._deck = _Deck(self, self._draws, rng)
-            self._draws = min(2 * self._draws, MOST_DRAWS)
+            self._draws = min(max(2 * self._draws, FIRST_DRAWS), MOST_DRAWS)
         return choice
 
     def shortlist(self, rng: np.random.Generator) -> tuple[Indices, Floats]:

@@ -70,7 +70,8 @@ class Posterior:
             items = np.concatenate([allowed, np.arange(self._known, self._known + unknown)])
             scores = Rechecked.of(self._scores.take(np.minimum(items, self._known)), self._recheck)
             random_share = min(self._floor * len(items), 1.0)
-            dealer = Dealer(scores, items, min(k, len(items)), random_share)
+            is_ad_hoc = len(items) < self._known or unknown > 0
+            dealer = Dealer(scores, items, min(k, len(items)), random_share, is_ad_hoc)
             if len(self._dealers) >= DEALERS_KEPT:
                 self._dealers = {}
             self._dealers[key] = dealer
