@@ -92,6 +92,12 @@ def test_each_of_many_candidates_is_told_from_the_others(api):
     assert served(api, "wide", **asked, exclude=[*range(0, 2_000, 7)]) == sorted(wanted)
 
 
+def test_items_that_python_hashes_alike_are_told_apart(api):
+    put(api, "alike", {"item": "B0"}, {"item": "あ"}, {"item": "sale"})
+    assert served(api, "alike", exclude=["B0", "sale"]) == ["あ"]
+    assert served(api, "alike", candidates=["B0", "慳敬"]) == ["B0", "慳敬"]
+
+
 def test_a_retired_item_stays_retired_and_keeps_its_counts(api):
     api.play(impression("a b", slot="retiring"))
     put(api, "retiring", {"item": "a", "active": False, "category": "hats"})
@@ -358,9 +364,18 @@ def test_the_api_does_without_torch(api):
     assert "libtorch" not in Path(f"/proc/{api.process.pid}/maps").read_text()
 
 
-def test_a_body_past_the_limit_is_refused_before_it_is_sent(api):
+@pytest.mark.parametrize(
+    "start",
+    [
+        b"Content-Length: 99999999\r\n\r\n",
+        b"Content-Length: 99999999\r\nConnection: close\r\n\r\n",
+        b"Transfer-Encoding: chunked\r\n\r\n2000000\r\n" + b" " * (2**24 + 1),
+    ],
+    ids=["announced", "closing", "chunked"],
+)
+def test_a_body_past_the_limit_is_refused_before_it_is_all_sent(api, start):
     with socket.create_connection(("127.0.0.1", api.port), timeout=30) as connection:
-        connection.sendall(b"POST /v1/events HTTP/1.1\r\nContent-Length: 99999999\r\n\r\n")
+        connection.sendall(b"POST /v1/events HTTP/1.1\r\n" + start)
         assert connection.recv(1_000).startswith(b"HTTP/1.1 413")
 
 

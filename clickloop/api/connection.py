@@ -18,6 +18,7 @@ from clickloop import limits
 from clickloop.api.http import TOO_LARGE, App, Call, Response, problem
 
 HEAD_BYTES = 64 * 1024
+LINGER_SECONDS = 5
 
 
 class Connection(asyncio.Protocol):
@@ -38,7 +39,7 @@ class Connection(asyncio.Protocol):
         self._waiting: deque[Call] = deque()
         self._answering: asyncio.Future[None] | None = None
         self._can_write = self._is_reading = True
-        self._is_ending = False
+        self._is_ending = self._is_lingering = False
 
     @property
     def is_busy(self) -> bool:
@@ -64,6 +65,8 @@ class Connection(asyncio.Protocol):
         del self._parser  # it refers back to us
 
     def data_received(self, data: bytes) -> None:
+        if self._is_lingering:
+            return
         self._unparsed += len(data)
         while data:
             data = self._parse(data)
@@ -103,8 +106,7 @@ class Connection(asyncio.Protocol):
         call = self._app.admit(method, url, headers)
         call.is_last = not self._parser.should_keep_alive()
         holds_body_back = headers.get(b"expect", b"").lower() == b"100-continue"
-        # A refusal goes out at once, unless closing on unread bytes could wipe it out on its way.
-        if call.refusal and (holds_body_back or not call.is_last):
+        if call.refusal:  # at once; its body is dropped as it comes
             call.is_last |= holds_body_back
             self._waiting.append(call)
         else:
@@ -114,10 +116,12 @@ class Connection(asyncio.Protocol):
 
     def on_body(self, part: bytes) -> None:
         self._unparsed = 0
-        if (call := self._call) and not call.refusal:
+        if call := self._call:
             call.body += part
             if len(call.body) > limits.BODY_BYTES:
                 call.refusal = TOO_LARGE
+                call.body.clear()
+                self.on_message_complete()
 
     def on_message_complete(self) -> None:
         if self._call:
@@ -178,7 +182,16 @@ class Connection(asyncio.Protocol):
         call.count(status)
         if is_last:
             self._waiting.clear()
-            self._transport.close()
+            if call.refusal and not (self._is_ending or self._transport.is_closing()):
+                self._linger()
+            else:
+                self._transport.close()
+
+    def _linger(self) -> None:
+        """To close on bytes that are still coming would wipe out the answer on its way."""
+        self._is_lingering, self._call, self._url = True, None, b""
+        self._transport.write_eof()
+        asyncio.get_running_loop().call_later(LINGER_SECONDS, self.abort)
 
 
 @lru_cache(maxsize=16)

@@ -1,6 +1,7 @@
 """Find most of many items at once. In a large dict, each in turn would wait for the memory."""
 
 from collections.abc import Sequence
+from operator import length_hint
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,7 +12,8 @@ from clickloop.models.bandit.evidence import Indices
 class QuickIndex:
     """Two hash tables with one item a cell. About one item in a hundred gets a cell in neither.
 
-    Python's hash of a string has 64 bits and a secret key: equal hashes mean equal items.
+    Python's hash has 64 bits and a secret key. It is that of a string's bytes in memory, which
+    "B0" and "あ" share; with the length added, equal hashes mean equal items.
     """
 
     def __init__(self, items: Sequence[str], start: "QuickIndex | None" = None) -> None:
@@ -48,4 +50,5 @@ def _cells(hashes: Indices, shift: int, count: int) -> Indices:
 
 
 def _hashes(items: Sequence[object]) -> Indices:
-    return np.fromiter(map(hash, items), np.intp, len(items))
+    hashes = np.fromiter(map(hash, items), np.intp, len(items))
+    return hashes + np.fromiter(map(length_hint, items), np.intp, len(items))

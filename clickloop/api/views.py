@@ -23,6 +23,7 @@ SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
 EAGER_SLOTS = 20
 REST_FACTOR = 8  # a slot rests so many times as long as its refresh took
 SHARED_REST_FACTOR = 5  # or this times the number that are changing, which bounds them all together
+LONGEST_SHARED_REST_SECONDS = 2.0
 
 
 class Pulse:
@@ -114,13 +115,18 @@ class Views:
         self._health.beat()
         with suppress(Unavailable):
             checkpoints = self._checkpoints()
-            changing = sum(viewer.is_changing for viewer in self._viewers.values())
-            factor = max(REST_FACTOR, SHARED_REST_FACTOR * changing)
-            for viewer in self._viewers.values():
+            declared, viewers = self._declared(), self._viewers
+            changing = {slot for slot, viewer in viewers.items() if viewer.is_changing}
+            # Anyone can name slots, so those must not hold up the declared ones.
+            rivals = {True: len(changing & declared), False: len(changing)}
+            for slot, viewer in viewers.items():
                 if (started := time.monotonic()) >= viewer.rests_until:
-                    worked = time.thread_time()
+                    before = time.thread_time()
                     viewer.refresh(checkpoints, SLOT_SECONDS)
-                    viewer.rests_until = started + factor * (time.thread_time() - worked)
+                    cost = time.thread_time() - before
+                    shared = SHARED_REST_FACTOR * rivals[slot in declared] * cost
+                    rest = max(REST_FACTOR * cost, min(shared, LONGEST_SHARED_REST_SECONDS))
+                    viewer.rests_until = started + rest
 
     def _follow_control(self) -> None:
         control, log = self._deployment.control, self._deployment.log

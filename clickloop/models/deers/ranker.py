@@ -207,8 +207,8 @@ class Ranker:
         """The fields of `Items`, [4, n]. A hash serves as identity: it is only ever compared."""
         named = [*map(categories.get, items)]
         fields = chain(
-            [0 if item is None else hash(item) or 1 for item in items],
-            [0 if name is None else hash(name) or 1 for name in named],
+            [0 if item is None else hash(item) ^ len(item) or 1 for item in items],
+            [0 if name is None else hash(name) ^ len(name) or 1 for name in named],
             _numbers(self._header.item_rows, items),
             _numbers(self._header.category_rows, named),
         )
