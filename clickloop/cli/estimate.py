@@ -1,6 +1,7 @@
 """`clickloop estimate`: what another policy would have earned on logged traffic."""
 
 import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -54,9 +55,16 @@ def estimate(
     if separator is not None and not (len(separator) == 1 and separator.isascii()):
         raise BadInput(f"--separator takes one ASCII character, not {separator!r}")
     columns = _columns(column or [], FIELDS)
+
+    def read(path: Path) -> ImpressionTable:
+        table = ImpressionTable(path, columns, separator)
+        for note in table.notes:
+            print(note, file=sys.stderr)
+        return table
+
     table, left_out = None, 0
     if file is not None and slot is None:
-        table = ImpressionTable(file, columns, separator)
+        table = read(file)
         log = table.logged()
     elif slot is not None and file is None:
         from clickloop.workers.decision_join import join_decisions
@@ -76,7 +84,7 @@ def estimate(
         if not targets.any():
             raise BadInput(f"item {name!r} was never shown, so the log says nothing about it")
     elif kind == "like" and name:
-        other = ImpressionTable(Path(name), columns, separator).logged()
+        other = read(Path(name)).logged()
         target, targets = f"like:{name}", targets_like(log, other)
     else:
         raise BadInput(f"--target takes uniform, item:ID or like:FILE, not {target!r}")

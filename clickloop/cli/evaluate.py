@@ -30,26 +30,21 @@ def evaluate(
     The slot that is tested is --slot, or else the busiest.
     """
     from clickloop.models.evaluation.split import attributed, split_by_time
-    from clickloop.producers.advice import (
-        on_columns,
-        require_columns,
-        require_events,
-        require_format,
-    )
+    from clickloop.producers.advice import notes, require_events, require_format
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
     from clickloop.producers.user_sample import UserSample
     from clickloop.producers.whole_log import WholeLog
 
     settings = load_settings(config)
-    log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
+    translate = Translator(format_name, flags.over(settings.mapping))
+    log_file = LogFile(file, translate, needs_user=bool(flags.user))
     require_format(log_file)
-    require_columns(log_file, flags.located())
     sample = UserSample(round(sample_mb * 1e6), user_events=sys.maxsize)
     log = WholeLog.of(sample.drawn_from(log_file))
     require_events(log_file)
-    for cause in on_columns(log_file):
-        print(cause, file=sys.stderr)
+    for note in notes(log_file):
+        print(note, file=sys.stderr)
     slot = flags.slot or log.busiest_slot()
     options = settings.slots.get(slot, Slot())
     users = attributed(log.events, slot, settings)

@@ -35,9 +35,7 @@ def load(
     from clickloop.state.edits import edit_items
 
     flags = MappingFlags(column=column, encoding=encoding, separator=separator)
-    edits = read_items(
-        file, flags.over(Mapping()), lambda line: print(f"Line {line:,} is a total, not an item.")
-    )
+    edits = read_items(file, flags.over(Mapping()), print)
     with Deployment(load_settings(config, data=data)) as deployment:
         edit_items(deployment, slot, edits)
     print(f"Loaded {len(edits):,} items into {_where(slot)}.")

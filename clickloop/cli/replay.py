@@ -46,16 +46,16 @@ def replay(
     config: Config = None,
 ) -> None:
     """Publish a log file to the events topic."""
-    from clickloop.producers.advice import require_columns, require_format
+    from clickloop.producers.advice import require_format
     from clickloop.producers.formats import Translator
     from clickloop.producers.log_file import LogFile
 
     settings = load_settings(config, data=data)
-    log_file = LogFile(file, Translator(format_name, flags.over(settings.mapping)))
+    translate = Translator(format_name, flags.over(settings.mapping))
+    log_file = LogFile(file, translate, needs_user=bool(flags.user))
     if not file.exists():
         raise BadInput(f"there is no file {file}")
     require_format(log_file)
-    require_columns(log_file, flags.located())
     if rejects:
         log_file.on_reject = lambda n, reason: print(
             json.dumps({log_file.unit: n, "reason": reason}), file=rejects
@@ -67,7 +67,7 @@ def replay(
 
 
 def _publish(file: "LogFile", settings: Settings, url: str | None, again: bool) -> None:
-    from clickloop.producers.advice import on_columns, on_reading, require_events
+    from clickloop.producers.advice import notes, on_reading, require_events
     from clickloop.producers.replay import LogSink, Replay
     from clickloop.state.deployment import Deployment
 
@@ -89,7 +89,7 @@ def _publish(file: "LogFile", settings: Settings, url: str | None, again: bool) 
     if publishing.skipped:
         print(f"{publishing.skipped:,} more were left out, as an earlier replay had passed them.")
     require_events(file)
-    for cause in filter(None, (on_reading(file), *on_columns(file))):
+    for cause in filter(None, (on_reading(file), *notes(file))):
         print(cause)
 
 

@@ -1,10 +1,9 @@
 """What to change, where the numbers of a file show a likely mistake."""
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterator
 
 from clickloop.clock import DAY
 from clickloop.errors import BadInput
-from clickloop.mapping import Field
 from clickloop.producers.log_file import LogFile
 from clickloop.producers.survey import Credit, Survey
 from clickloop.settings import Settings
@@ -27,15 +26,12 @@ def require_format(file: LogFile) -> None:
         raise BadInput(f"{file.path} looks like {other}, not {file.format}: give --format {other}")
 
 
-def require_columns(file: LogFile, fields: Set[Field]) -> None:
-    """Raises `BadInput` if no event has the column that the mapping gives for one of `fields`."""
-    for field, name in file.lacking(fields).items():
-        raise BadInput(_no_column(file, field, name))
-
-
-def on_columns(file: LogFile) -> list[str]:
-    """After the reading: a pipe cannot be checked before, and settings also serve other files."""
-    return [_no_column(file, field, name) for field, name in file.unmet().items()]
+def notes(file: LogFile) -> list[str]:
+    """On a file that has been read. A quiet day's may rightly lack a column, so none refuses it."""
+    return file.notes + [
+        f"No `{field}` was read from {name!r} in {file.path}. If some was due, is it misspelt?"
+        for field, name in file.unmet().items()
+    ]
 
 
 def require_events(file: LogFile) -> None:
@@ -66,7 +62,7 @@ def advice(survey: Survey, credit: Credit, settings: Settings) -> Iterator[str]:
     events = survey.events
     if cause := on_reading(survey.file):
         yield cause
-    yield from on_columns(survey.file)
+    yield from notes(survey.file)
     if not events:
         return
     if not events["impression"]:
@@ -90,10 +86,6 @@ def advice(survey: Survey, credit: Credit, settings: Settings) -> Iterator[str]:
             f"{credit.crowded:,} users have more events than `limits` lets one have open, and the"
             " excess will not count. If one id stands for many people, see --user."
         )
-
-
-def _no_column(file: LogFile, field: Field, name: str) -> str:
-    return f"{file.path} has no event with {name!r}, the column for `{field}`: is it misspelt?"
 
 
 def _own_names(file: LogFile) -> str:

@@ -4,9 +4,10 @@ import ast
 import math
 import re
 import unicodedata
+from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
-from typing import Any
+from functools import cache, lru_cache
+from typing import Any, TypeVar
 
 import msgspec
 
@@ -17,6 +18,7 @@ Record = dict[str, Any]  # a JSON object, or a row by its headers
 NUMBERS = int, float, Decimal
 
 _NAME_LENGTH, _KEYS_LENGTH = 300, 50_000  # records come from outside, and their names are cached
+_CACHE_BYTES = 16_000_000
 _LITERAL_LENGTH = 100_000  # Python's parser needs a hundred times as much memory
 _WORD_BREAKS = re.compile(r"(?<=.)[\s_.-]")  # not a leading one: `_id` is not `id`
 _DECIMAL_COMMA = re.compile(r"-?(?![1-9]\d{0,2},\d{3}\Z)\d*,\d+(?:[eE][-+]?\d+)?")  # not 1,234
@@ -26,6 +28,7 @@ _LIST_SEPARATORS = re.compile(r"[,;|]")
 _TRUTH = dict.fromkeys(("true", "t", "yes", "y"), 1.0) | dict.fromkeys(
     ("false", "f", "no", "n"), 0.0
 )
+_Layout = TypeVar("_Layout")
 
 
 def fold(name: str) -> str:
@@ -38,7 +41,27 @@ def _folded(name: str) -> str:
     return _WORD_BREAKS.sub("", unicodedata.normalize("NFKC", name).strip()).casefold()
 
 
-@lru_cache(maxsize=1_000)
+def cached_by_keys(work: Callable[..., _Layout]) -> Callable[..., _Layout]:
+    """Caches a function whose last argument is a record's keys, and starts afresh when full.
+
+    Clients choose the keys, so the bound is on their size and not on their number.
+    """
+    held = 0
+
+    @cache
+    def cached(*arguments: Any) -> _Layout:
+        nonlocal held
+        layout, keys = work(*arguments), arguments[-1]
+        size = 2_000 + 150 * len(keys) + 4 * sum(map(len, keys))  # roughly, in bytes
+        if (held := held + size) > _CACHE_BYTES:
+            cached.cache_clear()
+            held = size
+        return layout
+
+    return cached
+
+
+@cached_by_keys
 def by_folded(keys: tuple[str, ...]) -> dict[str, str]:
     if sum(map(len, keys)) > _KEYS_LENGTH:
         raise BadInput(f"the record's field names have more than {_KEYS_LENGTH:,} characters")

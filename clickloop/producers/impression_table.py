@@ -1,5 +1,6 @@
 """Read logged impressions, with their rewards and propensities, from a table."""
 
+from copy import copy
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ from clickloop.mapping import Mapping
 from clickloop.models.off_policy import Floats, Logged
 from clickloop.producers.cells import Record, as_number, by_folded, fold
 from clickloop.producers.record_file import RecordFile
-from clickloop.producers.table import Totals
+from clickloop.producers.totals import Footer
 
 FIELDS = ("item", "position", "reward", "propensity", "target")
 
@@ -21,10 +22,11 @@ class ImpressionTable:
         self._path, self._columns = path, columns
         self._names = {field: columns.get(field, field) for field in FIELDS}
         self._file = RecordFile(path, self._names.values(), Mapping(separator=separator), least=0)
+        self.notes = self._file.notes
         self._rows: list[int] = []
         self._cells: dict[str, list[object]] = {}
         for number, record in self._file:
-            if isinstance(record, Totals):
+            if isinstance(record, Footer) and self._file.is_totals(record, self._check):
                 continue
             if not isinstance(record, dict):
                 cause = record if isinstance(record, BadInput) else "it is not a row of a table"
@@ -54,6 +56,13 @@ class ImpressionTable:
         targets = self._numbers("target")
         self._require("target", (targets >= 0) & (targets <= 1), "a chance from 0 to 1")
         return targets
+
+    def _check(self, record: Record) -> None:
+        """Raises `BadInput` as a table of this one row would."""
+        alone = copy(self)
+        alone._rows, alone._cells = [], {}
+        alone._add(0, record)
+        alone.logged()
 
     def _add(self, number: int, record: Record) -> None:
         headers = by_folded(tuple(record))

@@ -1,7 +1,7 @@
 """Read a file in any format as checked events."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence, Set
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -17,15 +17,15 @@ from clickloop.producers.cells import Record, fold
 from clickloop.producers.formats import FORMATS, Translator, checked
 from clickloop.producers.formats.base import PLACE, Ignored
 from clickloop.producers.record_file import RecordFile
-from clickloop.producers.table import Header, Totals
+from clickloop.producers.table import Header
 from clickloop.producers.times import AmbiguousTime, UnknownDateOrder
+from clickloop.producers.totals import Footer
 from clickloop.state.edits import ItemEdit
 
 RECORD_EVENTS = 1_024  # the most that one record can give
 _KINDS_KEPT = 1_000  # of reasons and of ignored names
 _SAMPLE = 5_000  # records by which a format is guessed
 _PLAIN_SAMPLE = 500  # understood without one reject, they leave no doubt
-_LOOK_AHEAD = 100  # events between looks at which columns have come
 
 
 class Encoded(msgspec.Struct, gc=False):
@@ -40,9 +40,12 @@ class Reason(NamedTuple):
 
 
 class LogFile:
-    """One pass over a file. A malformed record is counted, and the reading goes on."""
+    """One pass over a file. A malformed record is counted, and the reading goes on.
 
-    def __init__(self, path: Path, translate: Translator) -> None:
+    With `needs_user`, a table must have the mapping's column for the user, even if it is labelled.
+    """
+
+    def __init__(self, path: Path, translate: Translator, needs_user: bool = False) -> None:
         self.path = path
         self.format = translate.name
         mapping = msgspec.json.encode(translate.mapping, order="sorted").decode()
@@ -52,7 +55,7 @@ class LogFile:
         self.reasons: Counter[Reason] = Counter()
         self.on_reject: Callable[[int, str], object] = lambda number, reason: None
         self._reasons: dict[str, Reason] = {}
-        self._translate = translate
+        self._translate, self._needs_user = translate, needs_user
         self._records = self._open()
 
     @property
@@ -68,9 +71,16 @@ class LogFile:
     def header(self) -> Header | None:
         return self._records.header
 
+    @property
+    def notes(self) -> list[str]:
+        return self._records.notes
+
     def __iter__(self) -> Iterator[Encoded | ItemEdit]:
         """Raises `BadInput` if the file itself cannot be read, is cut short, or is ambiguous."""
         for number, record in self._placed():
+            if isinstance(record, Footer) and self._records.is_totals(record, self._check):
+                self._ignore("a row of totals")
+                continue
             try:
                 found = self._found(record)
                 accepted: list[Encoded | ItemEdit] = []
@@ -91,16 +101,6 @@ class LogFile:
     def unmet(self) -> dict[Field, str]:
         """The mapping's columns that none of the events read so far has had."""
         return self._translate.unmet() if self.understood else {}
-
-    def lacking(self, fields: Set[Field]) -> dict[Field, str]:
-        """Those of `fields` whose column no event has. Reads ahead only until all have come."""
-        if not (fields and self.path.is_file()):
-            return {}
-        ahead = LogFile(self.path, Translator(self.format, self._translate.mapping))
-        events = iter(ahead)
-        while [*islice(events, _LOOK_AHEAD)] and not fields.isdisjoint(ahead.unmet()):
-            pass
-        return {field: name for field, name in ahead.unmet().items() if field in fields}
 
     def likelier_format(self) -> str | None:
         """Another format, if this one reads the top of the file badly and that one better."""
@@ -149,16 +149,25 @@ class LogFile:
         if header is None or not self._translate.format.files_only:
             return
         present = set(map(fold, header.names))
-        for field, name in mapping.columns.items():
-            if not present & {fold(name), fold(name.partition(".")[0])}:
+        wanted: dict[str, tuple[str, ...]] = {
+            f"--column {field}": (name,) for field, name in mapping.columns.items()
+        }
+        if self._needs_user:
+            wanted["--user"] = mapping.names("user", ())
+        for flag, names in wanted.items():
+            if not present & {fold(each) for name in names for each in (name, name.split(".")[0])}:
                 raise BadInput(
-                    f"{self.path} has no column {name!r} for --column {field}, only {header}"
+                    f"{self.path} has no column {','.join(names)!r} for {flag}, only {header}"
                 )
+
+    def _check(self, record: Record) -> None:
+        """Raises `BadInput` if the record would be rejected."""
+        with suppress(AmbiguousTime):  # which stops the reading instead
+            for message in self._found(record):
+                checked(message, clock.now())
 
     def _found(self, record: bytes | Record | BadInput) -> Sequence[Message | ItemEdit]:
         if isinstance(record, BadInput):
-            if isinstance(record, Totals):
-                return Ignored(str(record))
             raise record
         try:
             found = self._translate(record)

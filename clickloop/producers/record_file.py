@@ -6,7 +6,7 @@ import json
 import math
 import re
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
 from itertools import chain, repeat
 from pathlib import Path
@@ -18,6 +18,7 @@ from clickloop.errors import BadInput
 from clickloop.mapping import Mapping
 from clickloop.producers.cells import Record
 from clickloop.producers.table import Header, find_header, rows
+from clickloop.producers.totals import Footer
 
 LINE_LENGTH = 4 * 1024 * 1024
 PARQUET_ROWS = 10_000
@@ -44,6 +45,7 @@ class RecordFile:
         self.unit = "line"  # what the numbers count
         self.header: Header | None = None  # of a table, from the first record on
         self.fingerprint = ""  # of a table's first rows
+        self.notes: list[str] = []  # for the user, after the reading
         self._columns, self._mapping, self._least = columns, mapping, least
 
     def __iter__(self) -> Iterator[Numbered]:
@@ -63,6 +65,22 @@ class RecordFile:
             where = f" past {self.unit} {number:,}" if number else ""
             cause = getattr(error, "strerror", None) or str(error).partition("\n")[0]
             raise BadInput(f"cannot read {self.path}{where}: {cause}") from None
+
+    def is_totals(self, footer: Footer, read: Callable[[Record], object]) -> bool:
+        """Only if `read` refuses it as data, or its figures are the sums. Notes either answer."""
+        try:
+            read(footer)
+        except BadInput:
+            is_totals = True
+        else:
+            again = RecordFile(self.path, self._columns, self._mapping, self._least)
+            above = (row for line, row in again if line < footer.line and isinstance(row, dict))
+            is_totals = self.path.is_file() and footer.is_sum_of(above)
+        fate = "is left out as a row of totals"
+        if not is_totals:
+            fate = "is read as data; remove it if it is a row of totals"
+        self.notes.append(f"Line {footer.line:,} of {self.path} {fate}.")
+        return is_totals
 
     def _text(self, stored: io.BufferedReader) -> Iterator[Numbered]:
         if stored.peek().startswith(_PACKED):

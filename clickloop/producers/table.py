@@ -1,31 +1,17 @@
 """Rows of delimited text, under a header that may have a title above it."""
 
 import csv
-import re
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from clickloop.errors import BadInput
 from clickloop.producers.cells import Record, fold
+from clickloop.producers.totals import LABELS, Footer, has_only_figures
 
 SEPARATORS = ",;\t"
 CELL_LENGTH = 1024 * 1024  # also bounds what a stray quote can swallow
 _NULLS = {"NULL": "", "\\N": ""}
-_TOTALS = {
-    spelling + colon
-    for label in (
-        *("Total", "Totals", "Grand total", "Subtotal", "Sum", "Summe", "Gesamt"),
-        *("Gesamtergebnis", "Total général", "Total general", "Totale", "Totaal", "合計", "总计"),
-    )
-    for spelling in (label, label.title(), label.upper())
-    for colon in ("", ":")
-}
-_FIGURE = re.compile(r"\W*(\d[\d.,'\s]*\W*)?")  # as 1,234.50 or 12 %; or nothing
-
-
-class Totals(BadInput):
-    """A spreadsheet's row of sums: a label such as Total, and then only figures."""
 
 
 class Header(NamedTuple):
@@ -59,21 +45,34 @@ def find_header(head: Sequence[str], wanted: Collection[str], separator: str | N
 
 
 def rows(lines: Iterable[str], header: Header) -> Iterator[tuple[int, Record | BadInput]]:
-    """Each row with its line number, less empty rows, code fences and repeats of the header."""
+    """Each row with its line number, less empty rows, code fences and repeats of the header.
+
+    The last comes as a `Footer` if it looks like a row of totals.
+    """
     width, names = len(header.names), header.names
+    footer: Footer | None = None  # held back until it is known to be the last
+    row: Record | BadInput
     for number, cells in _split(iter(lines), header):
+        first = None
         if isinstance(cells, BadInput):
-            yield number, cells
+            row = cells
         elif len(cells) > width and any(cells[width:]):
-            yield number, BadInput(f"the row has more cells than the header's {width}")
-        elif (first := next(filter(None, cells), None)) in _TOTALS and all(
-            cell == first or _FIGURE.fullmatch(cell) for cell in cells
-        ):
-            yield number, Totals("a row of totals")
-        elif first not in (None, "```") and cells != names:
+            row = BadInput(f"the row has more cells than the header's {width}")
+        elif (first := next(filter(None, cells), None)) in (None, "```") or cells == names:
+            continue
+        else:
             if len(cells) < width:
                 cells += [""] * (width - len(cells))
-            yield number, dict(zip(names, map(_NULLS.get, cells, cells), strict=False))
+            row = dict(zip(names, map(_NULLS.get, cells, cells), strict=False))
+        if footer:
+            yield footer.line, dict(footer)
+            footer = None
+        if first in LABELS and isinstance(row, dict) and has_only_figures(row.values(), first):
+            footer = Footer(number, row)
+        else:
+            yield number, row
+    if footer:
+        yield footer.line, footer
 
 
 def _split(lines: Iterator[str], header: Header) -> Iterator[tuple[int, list[str] | BadInput]]:

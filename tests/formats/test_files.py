@@ -12,8 +12,6 @@ import pytest
 from clickloop.errors import BadInput
 from clickloop.mapping import Mapping
 from clickloop.producers.formats import Translator
-from clickloop.producers.impression_table import ImpressionTable
-from clickloop.producers.item_file import read_items
 from clickloop.producers.log_file import LogFile
 from tests.formats.samples import CSV, FILES, NATIVE, SECONDS, SHOWN, STORY
 
@@ -151,25 +149,6 @@ def test_a_labelled_row_is_an_impression_with_its_own_outcomes(read):
     assert ["".join(each) for each in by_user.values()] == ["ic", "ic", "ico", "i", "i", "i"]
     assert len({event.key for event in got.events}) == len(got.events)
     assert got.reasons == [(8, "`clicked` is not 1, 0, true, false, yes or no: '2'")]
-
-
-@pytest.mark.parametrize("total", ["Total,,1", "TOTAL:,,", ",Grand Total,1", "Summe,,1 234 €"])
-def test_a_row_of_totals_is_neither_an_item_nor_an_impression(read, saved, total):
-    rows = f"a,,0\n{total}\nTotal,fuel,1\ntotal,,0\n{total}\n"
-    got = read(f"item,category,clicked\n{rows}")
-    assert [each.items for each in got.events if each.type == "impression"] == [
-        ["a"],
-        ["Total"],
-        ["total"],
-    ]
-    assert (got.file.ignored_names, got.reasons) == ({"a row of totals": 2}, [])
-
-    left_out = []
-    edits = read_items(saved(f"item,category,value\n{rows}"), Mapping(), left_out.append)
-    assert ([edit.item for edit in edits], left_out) == (["a", "Total", "total"], [3, 6])
-
-    table = ImpressionTable(saved(f"item,reward,propensity\na,1,0.5\n{total}"), {}, None)
-    assert table.logged().items.tolist() == ["a"]
 
 
 def test_equal_rows_are_distinct_events_but_the_same_when_read_again(read):

@@ -175,3 +175,19 @@ def test_whatever_a_record_holds_it_is_read_or_rejected(data):
         except BadInput:
             continue
         assert all(event.user and event.ts >= 0 for event, _ in accepted)
+
+
+@pytest.mark.parametrize(
+    ("parameter", "slot"),
+    [
+        ({"value.string_value": "hats"}, "hats"),
+        ({"value_string_value": None, "value_int_value": 7}, "7"),
+        ({"value": '{"string_value": "hats"}'}, "hats"),
+        ({"value": {"int_value": 0, "stringValue": "hats"}}, "hats"),
+        ({"value": {"string_value": "(not set)"}}, None),
+    ],
+)
+def test_a_ga4_parameter_is_read_nested_or_flattened(read, parameter, slot):
+    record = {"event_name": "select_item", "user_pseudo_id": "u", "items": [{"item_id": "a"}]}
+    record["event_params"] = [{"key": "item_list_id", **parameter}]
+    assert [event.slot for event in read(lines([record]), "ga4").events] == [slot]

@@ -1,9 +1,12 @@
 """Google Analytics 4, as exported to BigQuery."""
 
-from clickloop.producers.cells import Record, as_objects, nested
+from clickloop.producers.cells import Record, as_objects
 from clickloop.producers.finder import find
 from clickloop.producers.formats.tracker import Listing, Tracker
 
+NOT_SET = "(not set)"
+KINDS = ("string_value", "int_value", "double_value", "float_value")
+VALUES = tuple(f"value.{kind}" for kind in KINDS)
 LISTS = ("item_list_id", "item_list_name")
 PRODUCTS = Listing(
     entries=("items",),
@@ -18,14 +21,13 @@ PROMOTIONS = Listing(
 
 
 def _parameters(record: Record) -> Record:
-    """Each has a `key`, and in `value` one of `string_value`, `int_value` and the like."""
+    """Each has a `key`, and one of the `KINDS` in its `value`, which may be flattened."""
     parameters = {}
     for each in as_objects(find(record, ("event_params",))):
-        if isinstance(typed := nested(find(each, ("value",))), dict):
-            for value in typed.values():
-                if value is not None and value != "":
-                    parameters[str(find(each, ("key",)))] = value
-                    break
+        typed = each.get("value")
+        value = find(typed, KINDS) if isinstance(typed, dict) else find(each, VALUES)
+        if value != NOT_SET:
+            parameters[str(find(each, ("key",)))] = value
     return parameters
 
 
@@ -42,5 +44,5 @@ FORMAT = Tracker(
     user=("user_pseudo_id", "user_id"),
     ts=("event_timestamp",),
     value=("ecommerce.purchase_revenue", "value"),
-    unset="(not set)",
+    unset=NOT_SET,
 ).format()

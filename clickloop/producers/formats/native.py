@@ -1,7 +1,6 @@
 """clickloop's own fields, in JSON or a table: one event a record, or one labelled impression."""
 
 import re
-from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import replace
@@ -17,6 +16,7 @@ from clickloop.producers.cells import (
     as_number,
     as_position,
     by_folded,
+    cached_by_keys,
     fold,
 )
 from clickloop.producers.finder import Finder, find
@@ -53,7 +53,7 @@ class Reader:
         self._mapping, self._met = mapping, met
         self._types = by_name(TYPES, mapping.events)
         self._times = Times(mapping)
-        self._layout = lru_cache(maxsize=1_000)(self._lay_out)
+        self._layout = cached_by_keys(self._lay_out)
 
     def __call__(self, record: Record) -> list[Message]:
         keys, searched = self._layout(tuple(record))

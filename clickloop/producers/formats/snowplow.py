@@ -7,7 +7,15 @@ from functools import lru_cache
 from typing import Any
 
 from clickloop.errors import BadInput
-from clickloop.producers.cells import Record, as_list, as_objects, by_folded, fold, nested
+from clickloop.producers.cells import (
+    Record,
+    as_list,
+    as_objects,
+    by_folded,
+    cached_by_keys,
+    fold,
+    nested,
+)
 from clickloop.producers.finder import Finder, find
 from clickloop.producers.formats.base import json_object
 from clickloop.producers.formats.tracker import Listing, Tracker, part
@@ -76,7 +84,7 @@ def _tidy(record: Record) -> Record:
     return record | added
 
 
-@lru_cache(maxsize=1_000)
+@cached_by_keys
 def _shredded(columns: tuple[str, ...]) -> list[tuple[str, str, bool]]:
     matches = {column: _SHREDDED.fullmatch(name) for name, column in by_folded(columns).items()}
     return [(column, each[2], each[1] != "contexts") for column, each in matches.items() if each]

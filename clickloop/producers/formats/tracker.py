@@ -66,6 +66,10 @@ class _ListingReader:
             """Own events come beside the tracker's standard ones."""
             return tuple(dict.fromkeys(mapping.names(field, usual) + usual))
 
+        def first(field: Field) -> Paths:
+            """A mapped name wins wherever it is, but the record's own id is never an item's."""
+            return tuple(name for name in mapping.names(field, ()) if name not in tracker.id)
+
         fields = (
             beside("item", listing.item),
             mapping.names("position", listing.position),
@@ -77,12 +81,17 @@ class _ListingReader:
         entries = beside("items", listing.entries)
         self.item_names = mapping.names("item", listing.item)
         self._find_in_entry = Finder(*fields, met=met, unset=tracker.unset)
-        self._find_around = Finder(entries, *fields, met=met, unset=tracker.unset)
+        self._find_around = Finder(
+            first("items"), first("item"), entries, *fields, met=met, unset=tracker.unset
+        )
         self._slot_of, self._is_impression = mapping.slot_of, kind == "impression"
 
     def __call__(self, details: Record, record: Record) -> tuple[_Lists, list[Any] | None]:
         """The event's items, and the entries that it has, with or without an item."""
-        listed, *around = self._find_around(details, record)
+        own_listed, own_item, listed, *around = self._find_around(details, record)
+        listed = listed if own_listed is None else own_listed
+        if own_item is not None:
+            around[0] = own_item
         _, _, shared_category, shared_slot, shared_decision = around
         listed = None if listed is None else as_list(listed)
         rows = [
