@@ -54,11 +54,6 @@ class MappingFlags:
     ] = None
     encoding: Annotated[str | None, _flag("NAME", "Of a file that is not Unicode.")] = None
 
-    def located(self) -> set[Field]:
-        """The fields whose columns these flags name."""
-        mapping = self.over(Mapping())
-        return {field for field in get_args(Field) if mapping.names(field, ())}
-
     def over(self, mapping: Mapping) -> Mapping:
         """Raises `BadInput`."""
         values = msgspec.to_builtins(mapping)
