@@ -189,7 +189,7 @@ class _Join:
             self._ledger.due = until
 
     def _amend(self, places: list[Place]) -> None:
-        """Derive the feedback of the showings at those places from the outcomes credited to them."""
+        """Derive the feedback of those places' showings from the outcomes credited to them."""
         feedback: dict[int, dict[int, Feedback]] = {key: {} for key, _ in places}
         for outcome in self._ledger.outcomes:
             for key, index in outcome.places:
