@@ -51,7 +51,7 @@ class Optimiser:
 
 
 def _rate_and_decay(name: str, h: Hyperparameters) -> tuple[float, float]:
-    if name == "items.weight":
+    if name == "items.weight" and h.network == "factored":  # the plain one has no counted rates
         return h.learning_rate, ITEM_DECAY * h.weight_decay
     if name == "match_head.weight":
         return MATCH_PACE * h.learning_rate, h.weight_decay / MATCH_PACE
