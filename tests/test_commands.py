@@ -104,7 +104,7 @@ def test_wrong_input_gets_one_line_that_names_the_cause(embedded, tmp_path):
             ("replay", tmp_path / "other"): "--format",
             ("replay", tmp_path / "other", "--format", "xml"): "native, metarank",
             ("replay", tmp_path / "cut.gz"): "cannot read",
-            ("evaluate", tmp_path / "log", "--column", "ts=when"): "no event with 'when'",
+            ("evaluate", tmp_path / "log"): "nothing to rank",
             ("up", "--config", tmp_path / "c.toml"): "colour",
             ("up", "--port", taken.getsockname()[1]): "cannot listen",
             ("up", "--prot"): "--prot",
