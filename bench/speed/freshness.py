@@ -1,10 +1,13 @@
-"""From an event's 202 until a recommendation shows it, with `clickloop up` at half its capacity."""
+"""From an event's 202 until a recommendation shows it, with the workers at half their capacity.
+
+The trainer is stopped once there is a model: on two cores it would take one.
+"""
 
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import count, cycle
+from itertools import chain, islice
 from statistics import median, quantiles
 
 from bench.speed.harness import Bench, print_head, print_row
@@ -13,18 +16,23 @@ from bench.speed.workers import Backlog
 from tests.support.processes import Service
 from tests.support.site import eventually
 
-SECONDS = 30
+SECONDS = 15
 POLL_SECONDS = 0.01
 BANNER = "banner"
 
 
-def paced(rate: float, seconds: float, feed: Stream, ads: Stream) -> Iterator[tuple[str, str]]:
-    """Half of the events are in a DEERS slot, and half in a bandit's."""
-    started, streams = time.monotonic(), cycle([feed.records(SLOT), ads.records(BANNER)])
-    for number in range(round(rate * seconds)):
+def paced(records: list[tuple[str, str]], rate: float) -> Iterator[tuple[str, str]]:
+    started = time.monotonic()
+    for number, record in enumerate(records):
         if number % 50 == 0:
             time.sleep(max(started + number / rate - time.monotonic(), 0))
-        yield next(next(streams))
+        yield record
+
+
+def mixed(count: int, feed: Stream, ads: Stream) -> list[tuple[str, str]]:
+    """Half of the events are in a DEERS slot, and half in a bandit's."""
+    pairs = zip(feed.records(SLOT), ads.records(BANNER), strict=False)
+    return list(islice(chain.from_iterable(pairs), count))
 
 
 def capacity(site: Backlog) -> float:
@@ -55,27 +63,37 @@ def probe(api: Service, number: int, ads: list[str]) -> tuple[float, float]:
     return bandit, wait(api, in_feed, lambda: api.recommend(SLOT, user)["known_user"])
 
 
+def waits_under(site: Backlog, api: Service, rate: float, seconds: float, known: list[str]) -> None:
+    count = round(rate * seconds)
+    feed, ads = Stream(count // 2), Stream(count // 2 + 1, items=9)
+    records, waits = mixed(count, feed, ads), []
+    known += ads.items
+    with ThreadPoolExecutor(1) as threads:
+        started = time.monotonic()
+        load = threads.submit(publish, paced(records, rate), site.bench.kafka.bootstrap, site.topic)
+        while not load.done():
+            waits.append(probe(api, len(known), known))
+        load.result()
+    sent = count / (time.monotonic() - started)
+    cells = []
+    for times in zip(*waits, strict=True):
+        cells += f"{median(times):.0f}", f"{quantiles(times, n=100, method='inclusive')[-1]:.0f}"
+    print_row(f"{round(sent, -2):,.0f}", len(waits), *cells)
+
+
 def run(bench: Bench) -> None:
-    seconds = max(SECONDS * bench.scale, 3)
-    with closing(Backlog(bench, Stream(bench.scaled(200_000)))) as site:
-        with site.service("run", "bandit") as _, site.service("run", "deers") as _:
-            rate = capacity(site) / 2
-        users = round(rate * seconds / 2)
-        feed, ads = Stream(users), Stream(users + 1, items=9)
-        with site.service("up") as api, ThreadPoolExecutor(1) as threads:
-            eventually(lambda: api.recommend(SLOT)["model"], seconds=300, pause=0.5)
-            load = paced(rate, seconds, feed, ads)
-            started = time.monotonic()
-            loading = threads.submit(publish, load, bench.kafka.bootstrap, site.topic)
-            known, numbers, waits = list(ads.items), count(), []
-            while not loading.done():
-                waits.append(probe(api, next(numbers), known))
-            loading.result()
-            rate *= seconds / (time.monotonic() - started)  # as it was really sent
-    print_head(
-        f"Milliseconds, at {round(rate, -2):,.0f} events a second", "Probes", "Median", "p99"
-    )
-    titles = "A new ad can be served", "A new user's history is used"
-    for title, times in zip(titles, zip(*waits, strict=True), strict=True):
-        p99 = quantiles(times, n=100, method="inclusive")[-1]
-        print_row(title, len(times), f"{median(times):.0f}", f"{p99:.0f}")
+    with (
+        closing(Backlog(bench, Stream(bench.scaled(150_000)))) as site,
+        closing(site.service("run", "bandit").start()),
+        closing(site.service("run", "deers").start()),
+    ):
+        most = capacity(site)
+        print(f"Both workers at once take {round(most, -2):,.0f} events a second.")
+        with site.service("run", "api") as api:
+            with site.service("run", "trainer", **{f"slots__{SLOT}__retrain_every": "2s"}):
+                eventually(lambda: api.recommend(SLOT)["model"], seconds=300, pause=0.5)
+            titles = "New ad, median ms", "p99", "New history, median ms", "p99"
+            print_head("Events a second", "Probes", *titles)
+            known: list[str] = []
+            for share in 0.1, 0.25, 0.5:
+                waits_under(site, api, share * most, max(SECONDS * bench.scale, 3), known)

@@ -19,12 +19,12 @@ USERS = 1_000_000
 POLICY = {f"slots__{SLOT}__policy": "deers"}
 ROLES = ("bandit", "deers")
 BARE = "Bare kafka-python consumer"
-# The slower get fewer users, and are set beside clickloop on a tenth of its million.
+# On a million users they would take half an hour, so they are set beside clickloop on a tenth.
 PEERS = {
-    "Quix Streams, same join and state": ("quix", "same", USERS),
+    "Quix Streams, same join and state": ("quix", "same", USERS // 10),
     "Quix Streams, minimal join": ("quix", "minimal", USERS // 10),
-    "Per-event loop, same join and state": ("loop", "same", USERS // 50),
-    "Per-event loop, minimal join": ("loop", "minimal", USERS // 50),
+    "Per-event loop, same join and state": ("loop", "same", USERS // 100),
+    "Per-event loop, minimal join": ("loop", "minimal", USERS // 100),
     BARE: ("bare", "same", USERS // 10),
 }
 
@@ -52,8 +52,8 @@ class Backlog(Reader):
     def offset(self, role: str) -> int:
         return sum(each.offset for each in self.checkpoints(role) if each)
 
-    def service(self, *command: str) -> Service:
-        return Service(self.bench.folder, *command, **self._given)
+    def service(self, *command: str, **settings: str) -> Service:
+        return Service(self.bench.folder, *command, **self._given | settings)
 
     def run_worker(self, role: str) -> Run:
         """From its first commit to its last."""
@@ -101,7 +101,7 @@ class Backlog(Reader):
 
 def run(bench: Bench) -> None:
     ours, theirs = ({role: {} for role in ROLES} for _ in range(2))
-    for users in USERS, USERS // 10, USERS // 50:
+    for users in USERS, USERS // 10, USERS // 100:
         with closing(Backlog(bench, Stream(bench.scaled(users)))) as backlog:
             for role in ROLES:
                 if users >= USERS // 10:
@@ -110,18 +110,17 @@ def run(bench: Bench) -> None:
                 for name, (peer, join, size) in PEERS.items():
                     if size == users:
                         theirs[role][name] = backlog.run_peer(role, peer, join)
-    with closing(Backlog(bench, Stream(bench.scaled(10_000), impressions=30))) as backlog:
+    with closing(Backlog(bench, Stream(bench.scaled(6_000), impressions=30))) as backlog:
         for role in ROLES:
             ours[role]["clickloop, 30 impressions a user"] = backlog.run_worker(role)
 
     for role in ROLES:
         titles = "Events a second", "A CPU second", "Without Redis", "Ratio, wall", "Ratio, CPU"
         print_head(f"The {role} worker", *titles)
-        on_all, on_a_tenth, _ = ours[role].values()
+        wall, cpu, own_cpu = list(ours[role].values())[1].rates()
         for name, each in ours[role].items():
             print_row(name, *map(rounded, each.rates()), "", "")
-        for name, (_, _, size) in PEERS.items():
-            wall, cpu, own_cpu = (on_all if size == USERS else on_a_tenth).rates()
+        for name in PEERS:
             rates = theirs[role][name].rates()
             ratios = wall / rates[0], (own_cpu if name == BARE else cpu) / rates[1]
             print_row(name, *map(rounded, rates), *(f"{ratio:.2f}" for ratio in ratios))
