@@ -3,7 +3,8 @@
     python -m bench.outages
 
 One client asks for a DEERS slot, request after request, from the moment that the fault begins.
-The bot posts 100,000 impressions in batches of 500, and asks for itself after each.
+The bot posts 100,000 impressions in batches of 500, and asks for itself after each. A crowd
+posts as many, each from another user.
 """
 
 import json
@@ -35,16 +36,16 @@ def measure(name, api):
     print(f"{name:14}", *(f"{each:8.1f}" for each in figures), f"{degraded / len(times):9.0%}")
 
 
-def bot(url, ready):
+def flood(url, ready, is_crowd):
     """In a process of its own, so as not to hold up the client that measures."""
-    shown = [impression("i1", at / 100, user="bot") for at in range(100_000)]
+    shown = [impression("i1", n / 100, user=f"bot{n * is_crowd}") for n in range(100_000)]
     bodies = [json.dumps(shown[at : at + 500]) for at in range(0, len(shown), 500)]
     with httpx.Client(base_url=url, timeout=60, trust_env=False) as http:
         ready.set()
         started = time.monotonic()
         for number, body in enumerate(bodies, start=1):
             http.post("/v1/events", content=body).raise_for_status()
-            http.post("/v1/recommend", json={"slot": "feed", "user": "bot"}).raise_for_status()
+            http.post("/v1/recommend", json={"slot": "feed", "user": "bot0"}).raise_for_status()
             time.sleep(max(started + SECONDS * number / len(bodies) - time.monotonic(), 0))
 
 
@@ -64,11 +65,14 @@ def main():
         print(f"{'Milliseconds':14} {'median':>8} {'p99':>8} {'most':>8} {'degraded':>9}")
         measure("All well", api)
         processes = multiprocessing.get_context("spawn")
-        sender = processes.Process(target=bot, args=(api.url, ready := processes.Event()))
-        sender.start()
-        ready.wait(60)
-        measure("Bot", api)
-        sender.join()
+        for name in "Bot", "Crowd":
+            ready = processes.Event()
+            sender = processes.Process(target=flood, args=(api.url, ready, name == "Crowd"))
+            sender.start()
+            ready.wait(60)
+            measure(name, api)
+            sender.join()
+            api.settle()
         redis.client().save()
         faults = {
             "Redis frozen": (redis.freeze, redis.thaw),

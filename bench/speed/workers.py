@@ -110,9 +110,6 @@ def run(bench: Bench) -> None:
                 for name, (peer, join, size) in PEERS.items():
                     if size == users:
                         theirs[role][name] = backlog.run_peer(role, peer, join)
-    with closing(Backlog(bench, Stream(bench.scaled(6_000), impressions=30))) as backlog:
-        for role in ROLES:
-            ours[role]["clickloop, 30 impressions a user"] = backlog.run_worker(role)
 
     for role in ROLES:
         titles = "Events a second", "A CPU second", "Without Redis", "Ratio, wall", "Ratio, CPU"
