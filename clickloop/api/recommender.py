@@ -68,12 +68,16 @@ class Recommender:
     def _without_model(
         self, ask: Ask, settings: Slot, view: SlotView, degraded: bool, known: bool
     ) -> Decision:
-        slot, user, pool = str(ask.slot), str(ask.user), pool_of(view, ask)
-        source: Source
+        slot, user = str(ask.slot), str(ask.user)
+        source: Source = "bandit" if settings.policy == "bandit" else "fallback"
         if in_holdout(user, settings.holdout):
+            pool = pool_of(view, ask)
             source, choice = "holdout", self._at_random(view, pool, ask.k)
+        elif ask.exclude and ask.candidates is None:
+            pool, barred = Pool(view.active, []), looked_up(view, ask.exclude).known
+            choice = view.posterior.choose_except(view.active, barred, ask.k, self._rng)
         else:
-            source = "bandit" if settings.policy == "bandit" else "fallback"
+            pool = pool_of(view, ask)
             choice = view.posterior.choose(pool.known, ask.k, self._rng, len(pool.unknown))
         items = _items(view, pool, choice)
         return Decision(new_decision_id(source), source, degraded, known, None, items, slot, user)

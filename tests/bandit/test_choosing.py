@@ -64,6 +64,23 @@ def test_among_many_items_inverse_propensities_count_the_items(items: int, textb
     assert (weights * is_ahead).mean() == pytest.approx(100, rel=0.2)
 
 
+@both_rules
+@pytest.mark.parametrize("items", [300, 5_000])
+def test_barred_leaders_leave_their_chances_to_the_rest(items: int, textbook: bool) -> None:
+    successes = np.full(items, 10)
+    successes[:5] = 300, 300, 200, 195, 190
+    posterior = believe(Evidence(successes, 1_000 - successes), textbook=textbook)
+    rng, allowed, claimed = np.random.default_rng(3), np.arange(items), defaultdict(list)
+    for _ in range(600):
+        assert posterior.choose_except(allowed, np.array([1, 99]), 1, rng).indices == [0]
+        assert posterior.choose_except(allowed, np.array([99]), 1, rng).indices[0] in (0, 1)
+        choice = posterior.choose_except(allowed, np.array([0, 1]), 1, rng)
+        claimed[choice.indices[0]] += choice.propensities
+    assert {2, 3} <= claimed.keys() <= {2, 3, 4}
+    for propensities in claimed.values():
+        assert len(propensities) / 600 == pytest.approx(np.mean(propensities), abs=0.06)
+
+
 def test_the_textbook_rule_draws_from_the_flat_beta_posterior() -> None:
     # Beta(2, 1) beats Beta(1, 2) five times in six.
     posterior = believe(Evidence(np.array([1, 0]), np.array([0, 1])), textbook=True)

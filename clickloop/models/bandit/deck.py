@@ -33,8 +33,9 @@ class Dealer:
         self._draws = min(AD_HOC_ROWS * len(items), FIRST_DRAWS) if is_ad_hoc else FIRST_DRAWS
         self._deck: _Deck | None = None
 
-    def deal(self, rng: np.random.Generator) -> Choice:
-        while self._deck is None or (choice := self._deck.deal(rng)) is None:
+    def deal(self, rng: np.random.Generator, barred: Indices | None = None) -> Choice:
+        """A few items may be `barred` from this answer, unless there is a random share."""
+        while self._deck is None or (choice := self._deck.deal(rng, barred)) is None:
             self._deck = _Deck(self, self._draws, rng)
             self._draws = min(max(2 * self._draws, FIRST_DRAWS), MOST_DRAWS)
         return choice
@@ -65,33 +66,40 @@ class _Deck:
         self._undealt = iter(range(rows))
         self._propensities: dict[tuple[int, int], float] = {}  # by position and item
 
-    def deal(self, rng: np.random.Generator) -> Choice | None:
+    def deal(self, rng: np.random.Generator, barred: Indices | None) -> Choice | None:
         """None once every row has been dealt."""
         row = next(self._undealt, None)
         if row is None:
             return None
-        ranking = self._rankings[row]
+        rankings, levels, known = self._rankings, self._levels, self._propensities
+        if barred is not None:
+            columns = np.isin(self._items, barred).nonzero()[0]
+            if (levels[-1] <= self._draws[:, columns].T).any():  # else no row would change
+                draws, known = self._draws.copy(), {}
+                draws[:, columns] = -np.inf
+                rankings, levels = _rank(draws, self._k)
+        ranking = rankings[row]
         if self._random_share and rng.random() < self._random_share:
             ranking = rng.choice(self._sampled, self._k, replace=False)
         listed = ranking.tolist()
         places = list(enumerate(listed))
-        known = self._propensities
         if missing := [place for place in places if place not in known]:
-            known.update(zip(missing, self._chances(*np.array(missing).T).tolist(), strict=True))
+            chances = self._chances(levels, *np.array(missing).T)
+            known.update(zip(missing, chances.tolist(), strict=True))
         return Choice(
             [self._items.item(each) for each in listed],
             [max(self._draws.item(row, each), 0.0) ** 2 for each in listed],
             [known[place] for place in places],
         )
 
-    def _chances(self, positions: Indices, listed: Indices) -> Floats:
+    def _chances(self, levels: Floats, positions: Indices, listed: Indices) -> Floats:
         """An item is at a position when it draws between two of the others' ranked scores.
 
         Given those, the chance is known exactly; it is averaged over the deck's rows. As the dealt
         row is one of them, the inverse is an unbiased weight, however rare the item.
         """
         own = self._draws[:, listed].T  # (places, rows)
-        above, at, below = (self._levels[positions + step] for step in range(3))
+        above, at, below = (levels[positions + step] for step in range(3))
         bounds = [np.where(own < at, at, below), np.where(own < above, above, at)]
         rows = own.shape[1]
         exceed = self._scores.take(listed).exceed(np.concatenate(bounds, axis=1))

@@ -11,6 +11,7 @@ from clickloop.models.bandit.scores import BetaScores, Scores
 from clickloop.models.choice import Choice
 
 DEALERS_KEPT = 8
+MANY = 256  # items
 P_BEST_DRAWS = 1 << 18
 
 
@@ -38,14 +39,17 @@ class Posterior:
 
         Quickest when given the same array again, which must not have been changed in place.
         """
-        last = self._last
-        if last is not None and last[0] is allowed and last[1] == k and last[2] == unknown:
-            return last[3].deal(rng)
         if min(k, len(allowed) + unknown) <= 0:
             return Choice([], [], [])
-        dealer = self._dealer(allowed, k, unknown)
-        self._last = allowed, k, unknown, dealer
-        return dealer.deal(rng)
+        return self._dealer(allowed, k, unknown).deal(rng)
+
+    def choose_except(
+        self, allowed: Indices, barred: Indices, k: int, rng: np.random.Generator
+    ) -> Choice:
+        """Where few of many are barred, the draws for all of `allowed` serve again."""
+        if self._floor or not (len(allowed) > MANY and 2 * (k + len(barred)) < MANY):
+            return self.choose(np.setdiff1d(allowed, barred, assume_unique=True), k, rng)
+        return self._dealer(allowed, k, 0).deal(rng, barred)
 
     def p_best(self, allowed: Indices, rng: np.random.Generator) -> Floats:
         """For each of `allowed`, the posterior chance that it is the best of them.
@@ -64,6 +68,9 @@ class Posterior:
         return (np.bincount(kind, wins) / alike / rows)[kind]
 
     def _dealer(self, allowed: Indices, k: int, unknown: int) -> Dealer:
+        last = self._last
+        if last is not None and last[0] is allowed and last[1] == k and last[2] == unknown:
+            return last[3]
         key = allowed.tobytes(), k, unknown
         dealer = self._dealers.get(key)
         if dealer is None:
@@ -75,4 +82,5 @@ class Posterior:
             if len(self._dealers) >= DEALERS_KEPT:
                 self._dealers = {}
             self._dealers[key] = dealer
+        self._last = allowed, k, unknown, dealer
         return dealer
