@@ -1,6 +1,7 @@
 """One contract for every log, and one for every store."""
 
 from contextlib import closing
+from random import Random
 
 import pytest
 from kafka import KafkaAdminClient
@@ -184,3 +185,29 @@ def test_a_member_takes_up_added_partitions_however_short_its_polls(kafka):
             eventually(lambda: subscription.poll(0.001) or subscription.positions(), pause=0)
             admin.create_partitions({topic: 2})
             eventually(lambda: subscription.poll(0.001) or 1 in subscription.positions(), pause=0)
+
+
+def test_an_append_of_many_batches_gives_each_record_its_own_offset(log, topic):
+    partitions = log.identify(topic).partitions
+    sizes = [300, 300_000, *[300] * 3_000]
+    letters = [(n % partitions, b"%d" % n, b"v" * size) for n, size in enumerate(sizes)]
+    placed = zip(letters, log.append(topic, letters), strict=True)
+    assert {(partition, offset): (key, value) for (partition, key, value), offset in placed} == {
+        (partition, record.offset): (record.key, record.value)
+        for partition, end in enumerate(log.ends(topic, partitions))
+        for record in log.read(topic, partition, 0, end)
+    }
+
+
+def test_records_that_kafka_refuses_are_never_acknowledged(kafka):
+    topic, noise = unique_name(), Random(0).randbytes
+    with closing(KafkaAdminClient(bootstrap_servers=kafka)) as admin:
+        small = {"max.message.bytes": "1000"}
+        admin.create_topics({topic: {"num_partitions": 1, "configs": small}})
+        admin.wait_for_topics([topic])
+    with closing(KafkaLog(Settings(kafka=kafka, redis="unused"))) as log:
+        with pytest.raises(Unavailable, match="MessageSizeTooLarge"):
+            log.append(topic, [(0, b"k", noise(600)), (0, b"k", noise(600))])
+        with pytest.raises(Unavailable, match="no partition 1"):
+            log.append(topic, [(1, b"k", b"v")])
+        assert log.append(topic, [(0, b"k", noise(600))]) == [0]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, TopicPartition, errors
+from kafka import KafkaAdminClient, KafkaConsumer, TopicPartition, errors
 from kafka.admin import ConfigResource
 
 from clickloop.backends.kafka_client import (
@@ -17,6 +17,7 @@ from clickloop.backends.kafka_client import (
     connect,
     failures,
 )
+from clickloop.backends.kafka_producer import BatchProducer
 from clickloop.backends.kafka_subscription import KafkaSubscription
 from clickloop.backends.log import Identity, Letter, Record, Retention, Topic
 from clickloop.clock import MILLISECOND
@@ -25,15 +26,6 @@ from clickloop.settings import Settings
 
 _ARRIVAL_TIME = {"message.timestamp.type": "LogAppendTime"}
 _MAX_REPLICAS = 3
-_PRODUCER_OPTIONS = {
-    "allow_auto_create_topics": False,
-    "batch_size": 256 * 1024,
-    "compression_type": "lz4",
-    "delivery_timeout_ms": TIMEOUT_MS + 1_000,
-    "linger_ms": 200,  # never waited out: `append` flushes
-    "max_block_ms": TIMEOUT_MS,
-    "metrics_enabled": False,
-}
 
 
 class KafkaLog:
@@ -42,7 +34,7 @@ class KafkaLog:
         options = client_options(settings) | {"request_timeout_ms": TIMEOUT_MS}
         consumer = options | CONSUMER_OPTIONS
         self._admin = _Client(KafkaAdminClient, options)
-        self._producer = _Client(KafkaProducer, options | _PRODUCER_OPTIONS)
+        self._producer = _Client(BatchProducer, options)
         self._reader = _Client(KafkaConsumer, consumer | {"fetch_max_wait_ms": 0})
         # End offsets past open transactions: an accepted event behind one is still lag.
         self._offsets = _Client(KafkaConsumer, consumer | {"isolation_level": "read_uncommitted"})
@@ -80,13 +72,8 @@ class KafkaLog:
 
     def append(self, topic: str, letters: Sequence[Letter]) -> list[int]:
         with self._producer.use() as producer:
-            sent = [
-                producer.send(topic, value, key, partition=partition)
-                for partition, key, value in letters
-            ]
-            producer.flush(timeout=TIMEOUT_MS / 1_000)
-            # `flush` hides failures, and `get` raises them.
-            return [(future.value or future.get(timeout=1)).offset for future in sent]
+            offsets: list[int] = producer.append(topic, letters)
+        return offsets
 
     def read(self, topic: str, partition: int, start: int, end: int) -> Iterator[Record]:
         where = TopicPartition(topic, partition)
@@ -140,11 +127,7 @@ class _Client:
     def close(self) -> None:
         client, self._client = self._client, None
         with suppress(errors.KafkaError):
-            if isinstance(client, KafkaProducer):
-                # `close` flushes first, and stays open if that fails. `append` has waited already.
-                client.flush = lambda timeout: None
-                client.close(timeout=0)
-            elif client:
+            if client:
                 client.close()
 
 
