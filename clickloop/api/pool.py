@@ -8,6 +8,7 @@ import numpy as np
 from clickloop.api.schemas import Ask
 from clickloop.api.slot_view import SlotView
 from clickloop.models.bandit.evidence import Indices
+from clickloop.models.bandit.posterior import without
 
 
 class Pool(NamedTuple):
@@ -30,9 +31,7 @@ def pool_of(view: SlotView, ask: Ask) -> Pool:
         known = known[~view.retired.take(known)]
     if ask.exclude:
         gone, gone_unknown = looked_up(view, ask.exclude)
-        places = known.searchsorted(gone)
-        if len(known) and len(places := places[known.take(places, mode="clip") == gone]):
-            known = np.delete(known, places)
+        known = without(known, gone)
         excluded = set(gone_unknown)
         unknown = [item for item in unknown if item not in excluded]
     return Pool(known, unknown)

@@ -11,6 +11,7 @@ SAMPLED = 1024  # and a fresh random sample
 FIRST_DRAWS = 1 << 14  # scores in a first deck; each later one is twice as large
 MOST_DRAWS = 1 << 17
 FEWEST_ROWS, AD_HOC_ROWS, MOST_ROWS = 48, 128, 8192
+SORTED_ITEMS = 64  # of more, the best two are quicker to pick out
 
 
 class Dealer:
@@ -40,29 +41,29 @@ class Dealer:
             self._draws = min(max(2 * self._draws, FIRST_DRAWS), MOST_DRAWS)
         return choice
 
-    def shortlist(self, rng: np.random.Generator) -> tuple[Indices, Floats]:
-        """A uniform sample of the candidates and then the other leaders, with the chance that
-        each had of being listed."""
+    def shortlist(self, rng: np.random.Generator) -> tuple[Indices, Scores, Floats | None]:
+        """A uniform sample of the items and then the other leaders, with their scores and, unless
+        that is all of them, the chance that each had of being listed."""
         count = len(self.items)
         if self.sampled == count:
-            return np.arange(count), np.ones(count)
+            return self.items, self.scores, None
         sample = rng.choice(count, self.sampled, replace=False)
         unsampled_leaders = self._leads.copy()
         unsampled_leaders[sample] = False
         listed = np.concatenate([sample, np.flatnonzero(unsampled_leaders)])
-        return listed, np.where(self._leads[listed], 1.0, self.sampled / count)
+        chances = np.where(self._leads[listed], 1.0, self.sampled / count)
+        return self.items[listed], self.scores.take(listed), chances
 
 
 class _Deck:
     def __init__(self, dealer: Dealer, draws: int, rng: np.random.Generator) -> None:
-        listed, self._chance_listed = dealer.shortlist(rng)
-        self._items, self._scores = dealer.items[listed], dealer.scores.take(listed)
+        self._items, self._scores, self._chance_listed = dealer.shortlist(rng)
         self._k, self._sampled = dealer.k, dealer.sampled
         self._random_share, self._candidates = dealer.random_share, len(dealer.items)
 
-        rows = min(max(draws // len(listed), FEWEST_ROWS), MOST_ROWS)
+        rows = min(max(draws // len(self._items), FEWEST_ROWS), MOST_ROWS)
         self._draws = self._scores.draw(rows, rng)  # (rows, items)
-        self._rankings, self._levels = _rank(self._draws, dealer.k)
+        self._levels = _levels(self._draws, dealer.k)
         self._undealt = iter(range(rows))
         self._propensities: dict[tuple[int, int], float] = {}  # by position and item
 
@@ -71,59 +72,60 @@ class _Deck:
         row = next(self._undealt, None)
         if row is None:
             return None
-        rankings, levels, known = self._rankings, self._levels, self._propensities
+        draws, levels, known = self._draws, self._levels, self._propensities
         if barred is not None:
-            columns = np.isin(self._items, barred).nonzero()[0]
-            if (levels[-1] <= self._draws[:, columns].T).any():  # else no row would change
-                draws, known = self._draws.copy(), {}
+            columns = (self._items == barred[:, None]).nonzero()[1]
+            if (levels[-1] <= draws[:, columns].T).any():  # else no row would change
+                draws, known = draws.copy(), {}
                 draws[:, columns] = -np.inf
-                rankings, levels = _rank(draws, self._k)
-        ranking = rankings[row]
+                levels = _levels(draws, self._k)
         if self._random_share and rng.random() < self._random_share:
-            ranking = rng.choice(self._sampled, self._k, replace=False)
-        listed = ranking.tolist()
+            listed = rng.choice(self._sampled, self._k, replace=False).tolist()
+        else:
+            listed = _ranking(draws[row], self._k, levels.item(self._k, row))
         places = list(enumerate(listed))
         if missing := [place for place in places if place not in known]:
-            chances = self._chances(levels, *np.array(missing).T)
-            known.update(zip(missing, chances.tolist(), strict=True))
+            known.update(zip(missing, self._chances(levels, missing), strict=True))
         return Choice(
             [self._items.item(each) for each in listed],
-            [max(self._draws.item(row, each), 0.0) ** 2 for each in listed],
+            [max(draws.item(row, each), 0.0) ** 2 for each in listed],
             [known[place] for place in places],
         )
 
-    def _chances(self, levels: Floats, positions: Indices, listed: Indices) -> Floats:
+    def _chances(self, levels: Floats, places: list[tuple[int, int]]) -> list[float]:
         """An item is at a position when it draws between two of the others' ranked scores.
 
         Given those, the chance is known exactly; it is averaged over the deck's rows. As the dealt
         row is one of them, the inverse is an unbiased weight, however rare the item.
         """
-        own = self._draws[:, listed].T  # (places, rows)
-        above, at, below = (levels[positions + step] for step in range(3))
-        bounds = [np.where(own < at, at, below), np.where(own < above, above, at)]
-        rows = own.shape[1]
-        exceed = self._scores.take(listed).exceed(np.concatenate(bounds, axis=1))
-        between: Floats = (exceed[:, :rows] - exceed[:, rows:]).sum(axis=1) / rows
-        ranked: Floats = between.clip(1e-12, 1) * self._chance_listed[listed]
-        return (1 - self._random_share) * ranked + self._random_share / self._candidates
+        listed = np.array([item for _, item in places])
+        own = self._draws.T[listed][:, None]  # (places, 1, rows)
+        around = levels.take([range(position, position + 3) for position, _ in places], axis=0)
+        bounds = np.where(own < around[:, :2], around[:, :2], around[:, 1:])  # upper and lower
+        exceed = self._scores.take(listed).exceed(bounds.reshape(len(places), -1))
+        sums = exceed.reshape(bounds.shape).sum(axis=2)
+        ranked = np.maximum((sums[:, 1] - sums[:, 0]) / len(self._draws), 1e-12)
+        if self._chance_listed is not None:
+            ranked *= self._chance_listed[listed]
+        share = self._random_share
+        return [(1 - share) * min(each, 1.0) + share / self._candidates for each in ranked.tolist()]
 
 
-def _rank(draws: Floats, k: int) -> tuple[Indices, Floats]:
-    """Each row's top k items, (rows, k), and its top k + 1 scores under infinity, (k + 2, rows)."""
+def _levels(draws: Floats, k: int) -> Floats:
+    """Infinity, and under it each row's k + 1 highest scores: (k + 2, rows)."""
     rows, count = draws.shape
-    each = np.arange(rows)[:, None]
-    if k == 1 and count > 1:
-        first = draws.argmax(axis=1, keepdims=True)
-        highest = draws[each, first]
-        draws[each, first] = -np.inf
-        top = np.concatenate([first, draws.argmax(axis=1, keepdims=True)], axis=1)
-        draws[each, first] = highest
-    elif count > 2 * (k + 1):
-        top = np.argpartition(draws, -k - 1, axis=1)[:, -k - 1 :]
-        top = top[each, np.argsort(-draws[each, top], axis=1)]
+    levels = np.empty((k + 2, rows))
+    levels[0], levels[-1] = np.inf, -np.inf
+    if k == 1 and count > SORTED_ITEMS:
+        first = np.arange(rows), draws.argmax(axis=1)
+        levels[1], draws[first] = draws[first], -np.inf
+        levels[2], draws[first] = draws.max(axis=1), levels[1]
     else:
-        top = np.argsort(-draws, axis=1)[:, : k + 1]
-    levels = np.full((k + 2, rows), -np.inf)
-    levels[0] = np.inf
-    levels[1 : 1 + top.shape[1]] = draws[each, top].T
-    return top[:, :k], levels
+        levels[1 : count + 1] = np.sort(draws, axis=1).T[: -k - 2 : -1]
+    return levels
+
+
+def _ranking(scores: Floats, k: int, kth_highest: float) -> list[int]:
+    if k == 1:
+        return [int(scores.argmax())]
+    return sorted((scores >= kth_highest).nonzero()[0].tolist(), key=scores.item, reverse=True)[:k]

@@ -46,9 +46,9 @@ class Posterior:
     def choose_except(
         self, allowed: Indices, barred: Indices, k: int, rng: np.random.Generator
     ) -> Choice:
-        """Where few of many are barred, the draws for all of `allowed` serve again."""
+        """`allowed` ascends. Where few of many are barred, the draws for all serve again."""
         if self._floor or not (len(allowed) > MANY and 2 * (k + len(barred)) < MANY):
-            return self.choose(np.setdiff1d(allowed, barred, assume_unique=True), k, rng)
+            return self.choose(without(allowed, barred), k, rng)
         return self._dealer(allowed, k, 0).deal(rng, barred)
 
     def p_best(self, allowed: Indices, rng: np.random.Generator) -> Floats:
@@ -74,8 +74,10 @@ class Posterior:
         key = allowed.tobytes(), k, unknown
         dealer = self._dealers.get(key)
         if dealer is None:
-            items = np.concatenate([allowed, np.arange(self._known, self._known + unknown)])
-            scores = Rechecked.of(self._scores.take(np.minimum(items, self._known)), self._recheck)
+            items = np.append(allowed, self._known + np.arange(unknown)) if unknown else allowed
+            scores = self._scores.take(np.minimum(items, self._known))
+            if self._recheck:
+                scores = Rechecked.of(scores, self._recheck)
             random_share = min(self._floor * len(items), 1.0)
             is_ad_hoc = len(items) < self._known or unknown > 0
             dealer = Dealer(scores, items, min(k, len(items)), random_share, is_ad_hoc)
@@ -84,3 +86,13 @@ class Posterior:
             self._dealers[key] = dealer
         self._last = allowed, k, unknown, dealer
         return dealer
+
+
+def without(ascending: Indices, barred: Indices) -> Indices:
+    """The same array, if it has none of them."""
+    places = ascending.searchsorted(barred)
+    if len(ascending) and len(places := places[ascending.take(places, mode="clip") == barred]):
+        is_kept = np.ones(len(ascending), bool)
+        is_kept[places] = False
+        return ascending[is_kept]
+    return ascending
