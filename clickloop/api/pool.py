@@ -10,6 +10,8 @@ from clickloop.api.slot_view import SlotView
 from clickloop.models.bandit.evidence import Indices
 from clickloop.models.bandit.posterior import without
 
+FEW = 64  # ids, which are quicker to look up one by one
+
 
 class Pool(NamedTuple):
     """Items of the view, in order, and candidates that it has never heard of."""
@@ -39,9 +41,12 @@ def pool_of(view: SlotView, ask: Ask) -> Pool:
 
 def looked_up(view: SlotView, ids: Sequence[str | int]) -> Pool:
     """Each item once."""
-    found = view.quick_index.find(ids)
+    if len(ids) > FEW:
+        found = view.quick_index.find(ids)
+    else:
+        found = np.array([view.index.get(str(each), view.size) for each in ids], np.intp)
     unknown: dict[str, None] = {}
-    for place in (found == view.size).nonzero()[0].tolist():
+    for place in (found >= view.size).nonzero()[0].tolist():
         item = str(ids[place])  # an integer means its decimal string
         if (index := view.index.get(item, view.size)) < view.size:
             found[place] = index
