@@ -54,6 +54,8 @@ def connect(kind: Callable[..., Any], options: dict[str, Any]) -> Any:
 
     def network(**configuration: Any) -> Any:
         networks.append(KafkaNetClient(**configuration))
+        # The client does not hand this on to the part that looks topics up.
+        networks[-1].cluster.config["retry_backoff_ms"] = configuration["retry_backoff_ms"]
         return networks[-1]
 
     try:

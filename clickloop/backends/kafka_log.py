@@ -25,6 +25,7 @@ from clickloop.errors import BadInput, NoSuchTopic, Unavailable
 from clickloop.settings import Settings
 
 _ARRIVAL_TIME = {"message.timestamp.type": "LogAppendTime"}
+_CONFIGS_READ = [*_ARRIVAL_TIME, "cleanup.policy", "retention.ms", "retention.bytes"]
 _MAX_REPLICAS = 3
 
 
@@ -32,7 +33,8 @@ class KafkaLog:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         options = client_options(settings) | {"request_timeout_ms": TIMEOUT_MS}
-        consumer = options | CONSUMER_OPTIONS
+        # A consumer waits out this pause whenever it turns to a topic that it does not know.
+        consumer = options | CONSUMER_OPTIONS | {"retry_backoff_ms": 10}
         self._admin = _Client(KafkaAdminClient, options)
         self._producer = _Client(BatchProducer, options)
         self._reader = _Client(KafkaConsumer, consumer | {"fetch_max_wait_ms": 0})
@@ -60,7 +62,7 @@ class KafkaLog:
 
     def retention(self, topic: str) -> Retention:
         with self._admin.use() as admin:
-            config = _config(admin, topic)
+            config = _configs(admin, [topic])[topic]
         span, size = (max(int(config.get(f"retention.{unit}", 0)), 0) for unit in ("ms", "bytes"))
         return Retention(span * MILLISECOND or None, size or None)
 
@@ -154,20 +156,22 @@ def _create(admin: Any, topics: list[Topic]) -> None:
 
 def _check(admin: Any, topics: list[Topic]) -> None:
     """Topics that someone else made must keep arrival times, and lose no key to the cleaner."""
+    configs = _configs(admin, [topic.name for topic in topics])
     for topic in topics:
         needed = _ARRIVAL_TIME | {
             "cleanup.policy": "compact" if topic.retention is None else "delete"
         }
-        actual = _config(admin, topic.name)
+        actual = configs[topic.name]
         if wrong := {name: value for name, value in needed.items() if actual.get(name) != value}:
             change = ConfigResource("topic", topic.name, wrong)
             if admin.alter_configs([change])["topic"][topic.name] != "OK":
                 raise BadInput(f"the topic {topic.name} needs {wrong}, and Kafka would not set it")
 
 
-def _config(admin: Any, topic: str) -> dict[str, str]:
-    described = admin.describe_configs([ConfigResource("topic", topic)], config_filter="all")
-    return {name: config["value"] for name, config in described["topic"][topic].items()}
+def _configs(admin: Any, topics: list[str]) -> dict[str, dict[str, str]]:
+    resources = [ConfigResource("topic", topic, _CONFIGS_READ) for topic in topics]
+    described = admin.describe_configs(resources, config_filter="all")["topic"]
+    return {topic: {n: each["value"] for n, each in described[topic].items()} for topic in topics}
 
 
 def _fetch(reader: Any, where: TopicPartition, start: int) -> tuple[list[Record], int]:

@@ -33,14 +33,16 @@ def start_logging(role: str) -> None:
     logging.getLogger("kafka").setLevel(logging.CRITICAL)
 
 
-def existing_deployment(config: Path | None, data: str | None) -> "Deployment":
+def existing_deployment(
+    config: Path | None, data: str | None, with_catalogue: bool = False
+) -> "Deployment":
     """For commands that look or mend, to which a mistyped folder would seem an empty system."""
     from clickloop.state.deployment import Deployment, embedded_file
 
     settings = load_settings(config, data=data)
     if not settings.kafka and not embedded_file(settings, "log").is_file():
         raise BadInput(f"there is no data in {settings.data}: give --data, or set CLICKLOOP_KAFKA")
-    return Deployment(settings)
+    return Deployment(settings, with_catalogue)
 
 
 def local_url(settings: Settings) -> str:

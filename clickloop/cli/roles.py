@@ -10,7 +10,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from typing import TypeVar
+from functools import partial
+from typing import TypeVar, get_args
 
 from clickloop.errors import BadInput, Unavailable
 from clickloop.health import Health
@@ -18,7 +19,7 @@ from clickloop.probes import serving_probes
 from clickloop.settings import Settings
 from clickloop.state.checkpoint import read_checkpoints
 from clickloop.state.deployment import Deployment
-from clickloop.state.layout import ingest_worker
+from clickloop.state.layout import Worker, ingest_worker
 from clickloop.workers.loop import Loop
 
 logger = logging.getLogger(__name__)
@@ -48,7 +49,8 @@ class Life:
             if self._patient and (role == "api" or not self._supervised):
                 self._listener = resources.enter_context(_listen(role, settings))
                 self._probes.enter_context(serving_probes(self._listener, self.health))
-            deployment = resources.enter_context(self.once_available(lambda: Deployment(settings)))
+            connect = partial(Deployment, settings, with_catalogue=role not in get_args(Worker))
+            deployment = resources.enter_context(self.once_available(connect))
             if not self._patient:
                 self._listener = resources.enter_context(_listen(role, settings))
             if role not in ("trainer", "ingest"):

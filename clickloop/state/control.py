@@ -1,21 +1,24 @@
-"""The control topic: everything that is not an event, kept where it outlasts the store."""
+"""The control topic: everything that is not an event, kept where it outlasts the store.
+
+Edits of items have a topic of their own, as they are many and most roles need none of them.
+"""
 
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from clickloop.backends.log import Log, Record
+from clickloop.backends.log import Batch, Log, Record
 from clickloop.clock import MILLISECOND
 from clickloop.errors import BadInput
 from clickloop.models.catalogue import Catalogue
 from clickloop.models.rulebook import Edition, Rulebook
 from clickloop.settings import Settings, decode_duration
-from clickloop.state.layout import FORMAT, refuse_newer
+from clickloop.state.layout import FORMAT, Topics, refuse_newer
 
 
 class Entry(Struct, tag=str.lower):
@@ -68,6 +71,10 @@ class Category(ItemEntry):
 
 class Worth(ItemEntry):
     value: float
+
+
+class Edited(SlotEntry):
+    """The catalogue topic has new entries for the slot."""
 
 
 class Reset(SlotEntry):
@@ -123,6 +130,7 @@ _Any = (
     | Activity
     | Category
     | Worth
+    | Edited
     | Reset
     | Recount
     | Version
@@ -134,16 +142,56 @@ _decode = msgspec.json.Decoder(_Any, dec_hook=decode_duration).decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
+class _Journal:
+    """A compacted topic of entries, and how far it has been taken in."""
+
+    def __init__(self, log: Log, topic: str) -> None:
+        self.id = log.identify(topic).id
+        self.offset = 0
+        self.topic = topic
+        self._log = log
+
+    def append(self, entries: Iterable[Entry]) -> None:
+        letters = [(0, _encode((type(e).__name__, *e.subject)), _encode(e)) for e in entries]
+        self._log.append(self.topic, letters)
+
+    def unread(self) -> Batch:
+        start, (end,) = self.offset, self._log.ends(self.topic, 1)
+        if end == start:
+            return Batch(start, end, [])
+        if self._log.identify(self.topic).id != self.id:
+            raise BadInput(f"the topic {self.topic} was made anew: restart every role")
+        return Batch(start, end, list(self._log.read(self.topic, 0, start, end)))
+
+    def take(self, batch: Batch, apply: Callable[[Entry, Record], None]) -> None:
+        """Apply those of its entries that no other thread has applied meanwhile."""
+        for record in batch.records:
+            if record.offset >= self.offset:
+                apply(self._entry(record), record)
+        self.offset = max(self.offset, batch.end)
+
+    def _entry(self, record: Record) -> Entry:
+        try:
+            entry: Entry = _decode(record.value)
+        except msgspec.DecodeError as error:
+            raise BadInput(
+                f"offset {record.offset} of {self.topic} is foreign or from a newer clickloop:"
+                f" {error}"
+            ) from None
+        return entry
+
+
 class Control:
     """The control topic as read so far. Hold `lock` to iterate while another thread refreshes."""
 
-    def __init__(self, log: Log, topic: str, settings: Settings) -> None:
-        self.id = log.identify(topic).id
-        self.offset = 0
+    def __init__(self, log: Log, topics: Topics, settings: Settings, with_catalogue: bool) -> None:
+        self._orders = _Journal(log, topics.control)
+        self._edits = _Journal(log, topics.catalogue) if with_catalogue else None
+        self.id = self._orders.id
         self.homes = 0
         self.rulebook = Rulebook(Edition.of(settings))
         self.has_rules = False
-        self.catalogue = Catalogue()
+        self.catalogue = Catalogue()  # without its topic, it knows only which slots have items
         self.erased: dict[bytes, Erased] = {}
         self.erasures: defaultdict[int, list[Erased]] = defaultdict(list)  # by home, in order
         self.recounts: dict[str, int] = {}
@@ -151,8 +199,10 @@ class Control:
         self.pins: dict[str, int | None] = {}
         self.sources: dict[str, Source] = {}  # replaced, never changed
         self.lock = threading.Lock()
-        self._log = log
-        self._topic = topic
+
+    @property
+    def offset(self) -> int:
+        return self._orders.offset
 
     @property
     def resets(self) -> dict[str, int]:
@@ -160,22 +210,24 @@ class Control:
 
     def refresh(self) -> None:
         """Read up to the end, so that every entry appended before this call has taken effect."""
-        (end,) = self._log.ends(self._topic, 1)
-        if end == self.offset:
+        orders = self._orders.unread()
+        if orders.end == orders.start:
             return
-        if self._log.identify(self._topic).id != self.id:
-            raise BadInput(f"the topic {self._topic} was made anew: restart every role")
-        records = list(self._log.read(self._topic, 0, self.offset, end))
+        edits = self._edits.unread() if self._edits else None
         with self.lock:
-            for record in records:
-                if record.offset >= self.offset:
-                    self._apply(record)
-            self.offset = max(self.offset, end)
+            self._orders.take(orders, self._apply)
+            if self._edits and edits:
+                self._edits.take(edits, self._edit)
 
     def append(self, entries: Iterable[Entry]) -> None:
-        letters = [(0, _encode((type(e).__name__, *e.subject)), _encode(e)) for e in entries]
-        self._log.append(self._topic, letters)
+        self._orders.append(entries)
         self.refresh()
+
+    def edit(self, slot: str, entries: Iterable[ItemEntry]) -> None:
+        """Readers watch only the control topic, so the edits are announced there."""
+        assert self._edits, "opened without the catalogue"
+        self._edits.append(entries)
+        self.append([Edited(slot)])
 
     def erased_since(self, key: bytes, offset: int) -> bool:
         """Whether that user has an erasure which whoever stands at `offset` has not seen."""
@@ -187,19 +239,12 @@ class Control:
         slots = self.resets.keys() | self.recounts.keys()
         return {slot: max(self.resets.get(slot, 0), self.recounts.get(slot, 0)) for slot in slots}
 
-    def _apply(self, record: Record) -> None:
-        try:
-            entry = _decode(record.value)
-        except msgspec.DecodeError as error:
-            raise BadInput(
-                f"offset {record.offset} of {self._topic} is foreign or from a newer clickloop:"
-                f" {error}"
-            ) from None
+    def _apply(self, entry: Entry, record: Record) -> None:
         # Kafka's times are whole milliseconds, and an event of the same one may have come first.
         until = record.arrived // MILLISECOND * MILLISECOND + MILLISECOND - 1
         match entry:
             case Founding(homes, stored_format):
-                refuse_newer(stored_format, f"the topic {self._topic}")
+                refuse_newer(stored_format, f"the topic {self._orders.topic}")
                 self.homes = self.homes or homes
             case NewRules(edition) if self.has_rules:
                 self.rulebook.add(edition, record.offset, record.arrived)
@@ -207,14 +252,10 @@ class Control:
                 first = Rulebook(edition, record.offset)
                 first.resets = self.resets
                 self.rulebook, self.has_rules = first, True
-            case Listing(slot, item):
-                self.catalogue.add(slot, item)
-            case Activity(slot, item, active):
-                self.catalogue.set_active(slot, item, active)
-            case Category(slot, item, category):
-                self.catalogue.categorise(slot, item, category)
-            case Worth(slot, item, value):
-                self.catalogue.price(slot, item, value)
+            case ItemEntry():  # where format 1 kept them
+                self._edit(entry, record)
+            case Edited(slot):
+                self.catalogue.open(slot)
             case Reset(slot):
                 self.resets[slot] = until
             case Recount(slot):
@@ -231,3 +272,14 @@ class Control:
                 earlier = self.erased[key].times if key in self.erased else ()
                 self.erased[key] = Erased(record.offset, until, key, (*earlier, until))
                 self.erasures[home].append(self.erased[key])
+
+    def _edit(self, entry: Entry, _: Record) -> None:
+        match entry:
+            case Listing(slot, item):
+                self.catalogue.add(slot, item)
+            case Activity(slot, item, active):
+                self.catalogue.set_active(slot, item, active)
+            case Category(slot, item, category):
+                self.catalogue.categorise(slot, item, category)
+            case Worth(slot, item, value):
+                self.catalogue.price(slot, item, value)
