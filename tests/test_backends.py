@@ -6,6 +6,7 @@ from random import Random
 import pytest
 from kafka import KafkaAdminClient
 
+from clickloop.backends import kafka_log
 from clickloop.backends.kafka_log import KafkaLog
 from clickloop.backends.log import Topic
 from clickloop.backends.redis_store import RedisStore
@@ -13,7 +14,7 @@ from clickloop.backends.sqlite_log import SqliteLog
 from clickloop.backends.sqlite_store import SqliteStore
 from clickloop.backends.store import Superseded, Write
 from clickloop.clock import DAY, MINUTE, now
-from clickloop.errors import Unavailable
+from clickloop.errors import NoSuchTopic, Unavailable
 from clickloop.settings import Settings
 from tests.support.site import eventually, unique_name
 
@@ -175,6 +176,16 @@ def test_a_subscription_reads_from_where_it_is_told_and_only_then(log, topic):
             batch = eventually(lambda: subscription.poll(0.1))[0]
             assert (batch.start, batch.end, subscription.positions()) == (start, 3, {0: 3})
             assert [each.value for each in batch.records] == [b"a", b"b", b"c"][start:]
+
+
+def test_asking_about_a_missing_topic_does_not_make_it(kafka, monkeypatch):
+    monkeypatch.setattr(kafka_log, "TIMEOUT_MS", 1_500)
+    topic, log = unique_name(), KafkaLog(Settings(kafka=kafka, redis="unused"))
+    with closing(log):
+        with pytest.raises(Unavailable):
+            log.ends(topic, 1)
+        with pytest.raises(NoSuchTopic):
+            log.identify(topic)
 
 
 def test_a_member_takes_up_added_partitions_however_short_its_polls(kafka):

@@ -14,6 +14,7 @@ from clickloop.errors import BadInput, Unavailable
 from clickloop.settings import Settings
 
 TIMEOUT_MS = 4_000
+_LOOKUP = {"allow_auto_create_topics", "retry_backoff_ms"}
 
 # A consumer that never moves or makes anything by itself.
 CONSUMER_OPTIONS = {
@@ -54,8 +55,8 @@ def connect(kind: Callable[..., Any], options: dict[str, Any]) -> Any:
 
     def network(**configuration: Any) -> Any:
         networks.append(KafkaNetClient(**configuration))
-        # The client does not hand this on to the part that looks topics up.
-        networks[-1].cluster.config["retry_backoff_ms"] = configuration["retry_backoff_ms"]
+        # The client does not hand these on to the part that looks topics up.
+        networks[-1].cluster.config |= {name: options[name] for name in _LOOKUP & options.keys()}
         return networks[-1]
 
     try:
