@@ -7,7 +7,7 @@ import numpy as np
 from vowpalwabbit import Workspace
 
 from bench.deers_shop import Customer
-from clickloop.models.deers.ranker import Histories
+from clickloop.models.deers.stockist import Histories
 from clickloop.producers.shop import Reaction, Shop
 
 # The categories of both sequences cross the candidate's, and a repeated item is flagged. The rate

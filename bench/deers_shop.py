@@ -9,7 +9,8 @@ import numpy as np
 from clickloop.clock import MINUTE, SECOND
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.learner import Learner
-from clickloop.models.deers.ranker import Histories, Ranker
+from clickloop.models.deers.ranker import Question, Ranker
+from clickloop.models.deers.stockist import Histories
 from clickloop.models.history import Feedback, History, Showing
 from clickloop.models.trail import Trail
 from clickloop.producers.shop import Reaction, Shop
@@ -105,7 +106,9 @@ class Deers:
     def choose(self, histories: Histories, k: int) -> list[list[str]]:
         if self._ranker is None:
             return self._fallback.choose(histories, k)
-        choices = self._ranker.choose_for_many(self._shelf, histories, None, k, self._rng)
+        offer = self._ranker.offer(self._shelf, np.arange(self._shelf.size))
+        questions = [Question(history, offer, k) for history in histories]
+        choices = self._ranker.answer(self._shelf, questions, self._rng)
         return [[self._items[index] for index in choice.indices] for choice in choices]
 
     def observe(self, user: int, items: list[str], reactions: list[Reaction]) -> None:

@@ -51,14 +51,14 @@ class Rerunning(Network):
         return Histories(history, fold)
 
     def forward(self, states: Histories, candidates: Candidates) -> Tensor:
-        shape = len(states.fold), candidates.identity.shape[1]
+        shape = len(states.fold), candidates.keys.shape[3]
         each_pair = states.take(torch.arange(shape[0]).repeat_interleave(shape[1]))
-        *by_pair, first_layer, baseline = candidates
+        embedding, traits, *features_first = candidates
         singly = Candidates(
-            *(f.expand(*shape, *f.shape[2:]).flatten(0, 1)[:, None] for f in by_pair),
-            *(f.expand(-1, *shape).flatten(1)[..., None] for f in (first_layer, baseline)),
+            *(f.expand(*shape, -1).flatten(0, 1)[:, None] for f in (embedding, traits)),
+            *(f.expand(*f.shape[:-2], *shape).flatten(-2)[..., None] for f in features_first),
         )
-        return super().forward(super().encode_states(*each_pair), singly).reshape(*shape, -1)
+        return super().forward(super().encode_states(*each_pair), singly).reshape(-1, *shape)
 
 
 class Buffer(NamedTuple):

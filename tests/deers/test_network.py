@@ -5,28 +5,39 @@ from typing import Any
 import pytest
 import torch
 
-from clickloop.models.deers.gru import TwinGru
+from clickloop.models.deers.frozen import FrozenNetwork
+from clickloop.models.deers.gru import GruWeights
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.loss import pairwise_term
-from clickloop.models.deers.network import TORCH, Network
+from clickloop.models.deers.network import Network
 from clickloop.models.deers.operations import Array
-from clickloop.models.deers.q_function import FrozenNetwork, Items, QFunction
+from clickloop.models.deers.q_function import Items, QFunction
 from clickloop.models.deers.rates import RATES
 from clickloop.models.deers.sanity import flaw_of
 
 
-def test_the_twin_gru_equals_two_of_torchs() -> None:
+@pytest.mark.parametrize("scale", [1, 1_000], ids=["usual", "saturated"])
+def test_the_twin_gru_and_its_gradients_equal_two_of_torchs(scale: int) -> None:
     torch.manual_seed(0)
-    grus = [torch.nn.GRU(4, 4, batch_first=True) for _ in range(2)]
-    twin = TwinGru(
-        torch.stack([gru.weight_ih_l0 for gru in grus]),
-        torch.stack([gru.bias_ih_l0[:, None] for gru in grus]),
-        torch.stack([gru.weight_hh_l0 for gru in grus]),
-        torch.stack([gru.bias_hh_l0[:, None] for gru in grus]),
+    grus = [torch.nn.GRU(4, 4) for _ in range(2)]
+    network = Network(Hyperparameters(embedding_size=4))
+    ours = [network.weight(f"grus.{name}") for name in GruWeights._fields]
+    names = "weight_ih_l0", "bias_ih_l0", "weight_hh_l0", "bias_hh_l0"
+    theirs = [getattr(gru, name) for name in names for gru in grus]
+    torch.nn.utils.vector_to_parameters(torch.nn.utils.parameters_to_vector(theirs), ours)
+    inputs, pull = (scale * torch.randn(7, 2, 4, 5)).requires_grad_(), torch.randn(8, 5)
+
+    def with_gradients(last: torch.Tensor, weights: list[torch.Tensor]) -> torch.Tensor:
+        gradients = torch.autograd.grad(last, [inputs, *weights], pull)
+        return torch.cat([each.flatten() for each in (last, *gradients)])
+
+    expected = torch.cat([gru(inputs[:, side].mT)[1][0].T for side, gru in enumerate(grus)])
+    torch.testing.assert_close(
+        with_gradients(network.run_grus(inputs), ours),
+        with_gradients(expected, theirs),
+        rtol=1e-3,
+        atol=1e-5 * scale,
     )
-    sequences = torch.randn(5, 2, 7, 4)
-    expected = torch.stack([gru(sequences[:, side])[1][0] for side, gru in enumerate(grus)], 1)
-    torch.testing.assert_close(twin.run(sequences, TORCH), expected)
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,33 @@
 """What a trained model answers."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pytest
 from msgspec.structs import replace
 
+from clickloop.models.choice import Choice
 from clickloop.models.deers import model
 from clickloop.models.deers.exploration import draw, inclusion_chances
 from clickloop.models.deers.ranker import Question, Ranker
-from clickloop.models.deers.shelf import Remainder
+from clickloop.models.deers.shelf import Remainder, Shelf
+from clickloop.models.deers.stockist import Histories
 
 if TYPE_CHECKING:
     from tests.deers.conftest import Log
 
 LIKES_FILMS = ["film1", "film2", "film3"], ["book1", "game1", "book2"]
 LIKES_BOOKS = ["book1", "book2", "book3"], ["film1", "game1", "film2"]
+
+
+def answers_to(
+    ranker: Ranker, shelf: Shelf, histories: Histories, k: int, allowed: Iterable[int] | None = None
+) -> list[Choice]:
+    indices = np.array(range(shelf.size) if allowed is None else sorted(allowed), np.intp)
+    questions = [Question(history, ranker.offer(shelf, indices), k) for history in histories]
+    return ranker.answer(shelf, questions, np.random.default_rng(0))
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +43,7 @@ def test_users_get_their_own_category_with_scores_that_are_q(greedy: Ranker, log
     items = list(log.categories)
     shelf = greedy.prepare(items, log.categories)
     for history, liked in ((LIKES_FILMS, "film"), (LIKES_BOOKS, "book")):
-        choice = greedy.choose(shelf, *history, None, 3, np.random.default_rng(0))
+        (choice,) = answers_to(greedy, shelf, [history], 3)
         chosen = [items[index] for index in choice.indices]
         assert [log.categories[item] for item in chosen] == [liked] * 3
         assert choice.propensities == [1, 1, 1]
@@ -46,7 +57,7 @@ def test_items_never_seen_are_placed_by_their_category(greedy: Ranker) -> None:
     shelf = greedy.prepare(["new book 0", "new film 0", "uncategorised"], categories)
     for best, kind in enumerate(("book", "film")):
         clicked = [f"new {kind} {n}" for n in (1, 2, 3)]
-        assert greedy.choose(shelf, clicked, [], None, 1, np.random.default_rng(0))[0] == [best]
+        assert answers_to(greedy, shelf, [(clicked, [])], 1)[0].indices == [best]
 
 
 @pytest.mark.parametrize("allowed", [None, [], [5], [20, 3, 9]])
@@ -55,15 +66,14 @@ def test_an_answer_is_distinct_allowed_and_short_if_need_be(
 ) -> None:
     ranker = Ranker(weights)
     shelf = ranker.prepare(list(log.categories), log.categories)
-    index = None if allowed is None else np.array(allowed, dtype=np.intp)
     histories = [(["film1"] * 50, [])] * 20
-    for choice in ranker.choose_for_many(shelf, histories, index, 30, np.random.default_rng(0)):
+    for choice in answers_to(ranker, shelf, histories, 30, allowed):
         assert sorted(choice.indices) == sorted(range(24) if allowed is None else allowed)
 
 
 def test_an_empty_shelf_gives_an_empty_answer(greedy: Ranker) -> None:
     shelf = greedy.prepare([], {})
-    assert greedy.choose(shelf, [], [], None, 1, np.random.default_rng(0)) == ([], [], [])
+    assert answers_to(greedy, shelf, [([], [])], 1) == [([], [], [])]
 
 
 @pytest.mark.parametrize("k", [1, 3])
@@ -76,7 +86,7 @@ def test_propensities_match_frequencies_and_favour_new_items(
     seen: Counter[tuple[int, int]] = Counter()
     stated: dict[tuple[int, int], float] = {}
     histories = [LIKES_FILMS] * answers
-    for choice in ranker.choose_for_many(shelf, histories, None, k, np.random.default_rng(0)):
+    for choice in answers_to(ranker, shelf, histories, k):
         for place, propensity in zip(enumerate(choice.indices), choice.propensities, strict=True):
             seen[place] += 1
             assert stated.setdefault(place, propensity) == propensity
@@ -107,7 +117,7 @@ def test_recall_finds_the_best_of_a_large_shelf_within_what_is_allowed(
     shelf = greedy.prepare(items, categories)
     q = greedy.q_values([LIKES_FILMS], [items], categories)[0]
     for allowed in (np.arange(len(items)), np.arange(1, len(items), 2)):
-        choice = greedy.choose(shelf, *LIKES_FILMS, allowed, 2, np.random.default_rng(0))
+        (choice,) = answers_to(greedy, shelf, [LIKES_FILMS], 2, allowed)
         assert choice.indices == allowed[np.argsort(-q[allowed])[:2]].tolist()
 
 

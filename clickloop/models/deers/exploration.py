@@ -12,14 +12,18 @@ def novelty(shown: Floats) -> Floats:
     return 1 / np.sqrt(1 + shown)
 
 
-def uncapped_chances(weights: Floats, total: float, count: int, k: int) -> Floats:
-    """For some of `count` items with weights of that `total`. Right unless one is above 1."""
-    return (weights + EVEN_SHARE * total / count) * (k / ((1 + EVEN_SHARE) * total))
+def uncapped_chances(total: float, count: int, k: int) -> tuple[float, float]:
+    """Among `count` items with weights of that `total`, a chance is the first of these plus its
+    weight times the second, unless any comes to more than 1.
+    """
+    slope = k / ((1 + EVEN_SHARE) * total)
+    return slope * EVEN_SHARE * total / count, slope
 
 
 def inclusion_chances(weights: Floats, k: int) -> Floats:
     """Each item's chance of being among `k` drawn: by its weight, but at most 1. They sum to k."""
-    chances = shares = uncapped_chances(weights, float(weights.sum()), len(weights), k)
+    least, slope = uncapped_chances(float(weights.sum()), len(weights), k)
+    chances = shares = least + slope * weights
     while chances.max() > 1 + 1e-12:
         certain = chances >= 1
         rest = shares[~certain].sum() or 1.0

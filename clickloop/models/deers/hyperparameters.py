@@ -43,3 +43,7 @@ class Hyperparameters(Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     exploration: Share = 0.05  # answers drawn at random; more while clicks are few
     optimism: Annotated[float, Meta(ge=0, le=10)] = 1.0  # standard errors added to a click rate
     recall_size: Annotated[int, Meta(ge=16, le=1_000_000)] = 1024  # items scored per request
+
+    @property
+    def highest_q(self) -> float:
+        return max(self.click_reward, self.order_reward) / (1 - self.discount)

@@ -22,7 +22,7 @@ def loss_of(network: Network, batch: Batch) -> Tensor:
     # moves only its immediate part; otherwise it would teach that bait keeps customers.
     own, competitor = network.reward(outputs).unbind(1)  # [I] each
     if network.is_factored:
-        error = _factored_error(outputs[:, 0], batch, network.highest_q)
+        error = _factored_error(outputs[..., 0], batch, h.highest_q)
     else:
         error = _squared_error(own, batch, h)
     return (error + h.pairwise_weight * pairwise_term(own - competitor, batch.lead, h)).mean()
@@ -43,7 +43,7 @@ def _squared_error(q: Tensor, batch: Batch, h: Hyperparameters) -> Tensor:
 
 def _factored_error(outputs: Tensor, batch: Batch, highest_q: float) -> Tensor:
     """The same Bellman target, with each factor fitted to the impressions that bear on it."""
-    odds = outputs.unbind(1)
+    odds = outputs.unbind()
     clicked, ordered = (batch.feedback != SKIP).float(), (batch.feedback == ORDER).float()
     error = _surprise(odds[CLICKS], clicked) + clicked * _surprise(odds[ORDERS], ordered)
 

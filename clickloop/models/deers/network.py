@@ -1,13 +1,15 @@
 """The Q network on torch: its weights, and where they start. `q_function` computes with them."""
 
 from operator import attrgetter
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from clickloop.models.deers.gru import TwinGru
+from clickloop.models.deers.gru import GruWeights, Step, TwinGru
 from clickloop.models.deers.hyperparameters import Hyperparameters
-from clickloop.models.deers.operations import Array, Operations
+from clickloop.models.deers.layers import fixed_weights
+from clickloop.models.deers.operations import Array, Operations, with_numpy_settings
 from clickloop.models.deers.q_function import (
     FOLDS,
     MATCHES,
@@ -17,21 +19,41 @@ from clickloop.models.deers.q_function import (
     Items,
     QFunction,
     States,
-    fixed_weights,
 )
 from clickloop.models.deers.rates import RATES, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP
 from clickloop.models.deers.traits import TraitTables, within
 
 TORCH = Operations(
     torch,
+    torch.ones(()),
     floats=lambda tensor: tensor.contiguous().float(),
+    contiguous=Tensor.contiguous,
+    permute=torch.permute,
     lookup=lambda rows, table: nn.functional.embedding(rows, table, padding_idx=0),
-    affine=torch.baddbmm,
-    split=lambda tensor, at: tensor.split_with_sizes((at, tensor.shape[1] - at), 1),
+    dot=torch.mm,
+    affine=torch.addmm,
     lerp=torch.lerp,
     sigmoid=torch.sigmoid,
     relu=torch.relu,
 )
+
+
+class _Grus(torch.autograd.Function):
+    """`TwinGru` as one operation. It runs on the processor, whatever the device."""
+
+    @staticmethod
+    @with_numpy_settings
+    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+        ctx.inputs, *weights = (tensor.numpy(force=True) for tensor in tensors)
+        ctx.grus = TwinGru(GruWeights(*weights))
+        ctx.trace = list[Step]() if any(ctx.needs_input_grad) else None
+        return torch.from_numpy(ctx.grus.run(ctx.inputs, ctx.trace)).to(tensors[0].device)
+
+    @staticmethod
+    @with_numpy_settings
+    def backward(ctx: Any, of_last: Tensor) -> tuple[Tensor, ...]:
+        of_inputs, of_weights = ctx.grus.gradients(ctx.inputs, ctx.trace, of_last.numpy(force=True))
+        return tuple(torch.from_numpy(each).to(of_last.device) for each in (of_inputs, *of_weights))
 
 
 class Network(QFunction, nn.Module):
@@ -113,10 +135,14 @@ class Network(QFunction, nn.Module):
         value = reward / (1 - h.discount * torch.lerp(stay_after_skip, stay_after_click, click))
         self.prior[:RATES] = rates
         self.prior[STAYS_AFTER_CLICK].lerp_(rates[STAYS_AFTER_SKIP], 1 - 1 / float(self.list_size))
-        self.prior[RATES] = torch.logit(value / self.highest_q, eps=1e-6)
+        self.prior[RATES] = torch.logit(value / h.highest_q, eps=1e-6)
 
     def weight(self, name: str) -> Array:
         return attrgetter(name)(self)
+
+    def run_grus(self, inputs: Array) -> Array:
+        weights = (self.weight(f"grus.{name}") for name in GruWeights._fields)
+        return _Grus.apply(inputs, *weights)
 
     def encode_states(self, history: Items, fold: Tensor | None = None) -> States:
         """In training, `fold` is [B]: the fold of traits that was fitted without each user."""
@@ -130,6 +156,6 @@ def _twin_gru(size: int) -> nn.ParameterDict:
     return nn.ParameterDict(
         [
             (name, torch.zeros(2, 3 * size, 1 if "bias" in name else size))
-            for name in TwinGru._fields
+            for name in GruWeights._fields
         ]
     )

@@ -5,15 +5,20 @@ per state, N the history length, E the embedding size, H the hidden size, T the 
 Whatever is computed for every pair has its features first, since only long rows vectorise.
 """
 
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
 
-import numpy as np
-
-from clickloop.models.deers.arrays import Floats, Ints
-from clickloop.models.deers.gru import TwinGru
 from clickloop.models.deers.hyperparameters import Hyperparameters
-from clickloop.models.deers.operations import NUMPY, Array, Operations
+from clickloop.models.deers.layers import (
+    RECENCIES,
+    Layer,
+    Weighted,
+    item_layers,
+    layer,
+    pair_layers,
+    state_layers,
+)
+from clickloop.models.deers.operations import Array, Operations
 from clickloop.models.deers.rates import (
     CLICKS,
     ORDERS,
@@ -26,12 +31,13 @@ from clickloop.models.deers.rates import (
 # share of the highest possible.
 VALUE_AFTER_CLICK, VALUE_AFTER_SKIP = RATES, RATES + 1
 OUTPUTS = RATES + 2
-RECENCIES = (1.0, 0.7, 0.0)  # a match in a history is weighed evenly, by recency, and last only
 MATCHES = 2 * len(RECENCIES) + 2
 FOLDS = 3  # of the traits
 ITEM_GAIN = 0.25  # an item's own embedding rests on few impressions: this slows it down
-MATCH_GAIN = 4.0  # a repeat is rare but telling: this speeds up learning what it tells
 TRAIT_GAIN = 0.4  # brings a product of traits to the scale of the other matches
+IDENTITY, CATEGORY = range(2)  # an item's keys
+
+Derived = TypeVar("Derived")
 
 
 class Items(NamedTuple):
@@ -43,11 +49,18 @@ class Items(NamedTuple):
     category_row: Array
 
 
+class Features(NamedTuple):
+    """What the tables hold for some candidates, a row each."""
+
+    keys: Array  # [..., 2]
+    inputs: Array  # [..., E + RATES] the embedding, then the counted rates
+    traits: Array  # [..., T]
+
+
 class States(NamedTuple):
-    identity: Array  # [B, 2, N]
-    category: Array  # [B, 2, N]
+    keys: Array  # [B, 2, 2, N] by sequence, then by key
     taste: Array  # [B, 2, E] each sequence's mean embedding
-    traits: Array  # [B, 2, T] the sum of each sequence's
+    traits: Array  # [B, 2, T] in proportion to the sum of each sequence's
     first_layer: Array  # [B, 2H] the state's part of it
     baseline: Array  # [B, OUTPUTS] from the state-only head
 
@@ -58,10 +71,9 @@ class States(NamedTuple):
 class Candidates(NamedTuple):
     """B is 1 for candidates that all states share."""
 
-    identity: Array  # [B, K]
-    category: Array  # [B, K]
     embedding: Array  # [B, K, E]
     traits: Array  # [B, K, T]
+    keys: Array  # [2, 1, B, K]
     first_layer: Array  # [2H, B, K] the item's part of it
     baseline: Array  # [OUTPUTS, B, K] from its counted rates
 
@@ -73,68 +85,87 @@ class QFunction:
 
     def __init__(self, hyperparameters: Hyperparameters) -> None:
         super().__init__()
-        self.hyperparameters = h = hyperparameters
-        self.is_factored = h.network == "factored"
-        self.highest_q = max(h.click_reward, h.order_reward) / (1 - h.discount)
+        self.hyperparameters = hyperparameters
+        self.is_factored = hyperparameters.network == "factored"
 
     def weight(self, name: str) -> Array:
         """One that `Network` lists."""
         raise NotImplementedError
 
+    def derived(self, of_weights: Callable[[Weighted], Derived]) -> Derived:
+        return of_weights(self)
+
+    def run_grus(self, inputs: Array) -> Array:
+        """`TwinGru.run`, on this library's arrays."""
+        raise NotImplementedError
+
     def encode_states(self, history: Items) -> States:
         """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left."""
-        ops, w = self.ops, self.weight
+        ops, layers = self.ops, self.derived(state_layers)
         if not self.hyperparameters.use_skips:
-            history = Items(*(field * w("first_only") for field in history))
+            history = Items(*(field * self.weight("first_only") for field in history))
         embedded = self.embed(history)  # [B, 2, N, E]
-        filled = ops.floats((history.identity != 0).sum(2).clip(min=1))
-        summary = taste = embedded.sum(2) / filled[..., None]  # [B, 2, E]
+        filled = ops.xp.maximum(ops.floats(history.identity != 0).sum(2), ops.one)
+        taste = embedded.sum(2) / filled[..., None]  # [B, 2, E]
         if self.hyperparameters.use_gru:
-            summary = TwinGru(*(w(f"grus.{name}") for name in TwinGru._fields)).run(embedded, ops)
-        summary = summary.reshape(len(summary), -1)  # [B, 2E]
-        first_layer = summary @ self._separated("from_state").T + w("from_state.bias")
-        # An absent category must match nothing, not even another absent one.
-        category = ops.xp.where(history.category == 0, -1, history.category)
-        head = self._layer("state_head.2", ops.relu(self._layer("state_head.0", summary.T)))
-        baseline = ops.xp.concat([w("prior"), w("prior")[RATES:]]) + head.T @ w("state_say")
-        traits = self._traits(history).sum(2) / FOLDS
-        return States(history.identity, category, taste, traits, first_layer, baseline)
+            summary = self.run_grus(ops.contiguous(ops.permute(embedded, (2, 1, 3, 0))))
+        else:
+            summary = taste.reshape(len(taste), -1).T  # [2E, B]
+        head = ops.relu(ops.affine(*layers.head_hidden, summary))
+        return States(
+            ops.xp.concat([history.identity[:, :, None], history.category[:, :, None]], axis=2),
+            taste,
+            self._traits(history).sum(2) * (TRAIT_GAIN / FOLDS),
+            ops.affine(*layers.first, summary).T,
+            ops.affine(*layers.head_output, head).T,
+        )
 
     def encode_candidates(self, items: Items, rates: Array) -> Candidates:
         """`items` is [B or 1, K] and `rates` [B or 1, K, RATES]."""
-        w, shape = self.weight, items.identity.shape
-        rates = rates.reshape(-1, RATES) * self.is_factored
-        embedding = self.embed(items)
-        features = self.ops.xp.concat([embedding.reshape(len(rates), -1), rates], axis=1)
-        first_layer = (w("from_item.weight") @ features.T).reshape(-1, *shape)
-        baseline = ((w("trust_in_rates") * w("rates_say")).T @ rates.T).reshape(-1, *shape)
-        traits = self._traits(items)
-        return Candidates(items.identity, items.category, embedding, traits, first_layer, baseline)
+        return self.encode_features(self.features(items, rates))
+
+    def features(self, items: Items, rates: Array) -> Features:
+        xp = self.ops.xp
+        # An absent category must match nothing, not even another absent one.
+        category = xp.where(items.category == 0, -1, items.category)
+        keys = xp.concat([items.identity[..., None], category[..., None]], axis=-1)
+        inputs = xp.concat([self.embed(items), rates * self.is_factored], axis=-1)
+        return Features(keys, inputs, self._traits(items))
+
+    def encode_features(self, features: Features) -> Candidates:
+        """`features` are [B or 1, K]."""
+        ops, layers = self.ops, self.derived(item_layers)
+        *shape, width = features.inputs.shape
+        inputs = features.inputs.reshape(-1, width).T
+        return Candidates(
+            features.inputs[..., :-RATES],
+            features.traits,
+            ops.contiguous(ops.permute(features.keys, (2, 0, 1)))[:, None],
+            ops.dot(layers.first, inputs).reshape(-1, *shape),
+            (layers.baseline @ inputs[-RATES:]).reshape(-1, *shape),
+        )
 
     def forward(self, states: States, candidates: Candidates) -> Array:
-        """The outputs for every pair, [B, K, OUTPUTS]; `q` turns them into Q values."""
-        shape = len(states.taste), candidates.identity.shape[1]
-        if self.is_factored:
-            matches = self._matches(states, candidates)
-            first_layer = (self._separated("from_matches") @ matches).reshape(-1, *shape)
-            first_layer += candidates.first_layer
-            first_layer += states.first_layer.T[:, :, None]
-            advantage = self._joint_layers(first_layer)
-            advantage += (MATCH_GAIN * self.weight("match_head.weight")) @ matches
-            outputs = (advantage * self.weight("item_say")[:, None]).reshape(-1, *shape)
-            outputs += candidates.baseline
-            outputs += states.baseline.T[:, :, None]
-        else:
+        """The outputs for every pair, [OUTPUTS, B, K]; `q` turns them into Q values."""
+        ops, layers = self.ops, self.derived(pair_layers)
+        shape = -1, len(states.taste), candidates.keys.shape[3]
+        if not self.is_factored:
             first_layer = candidates.first_layer + states.first_layer.T[:, :, None]
-            outputs = self._joint_layers(first_layer).reshape(-1, *shape)
-        return outputs.swapaxes(0, 1).swapaxes(1, 2)
+            outputs = ops.affine(*layer(self, "head"), self._joint(layers.joint, first_layer))
+            return outputs.reshape(shape)
+        matches = self._matches(states, candidates)
+        first_layer = ops.dot(layers.first, matches).reshape(shape)
+        first_layer += candidates.first_layer
+        first_layer += states.first_layer.T[:, :, None]
+        direct = ops.dot(layers.direct, matches)
+        outputs = ops.affine(direct, layers.head, self._joint(layers.joint, first_layer))
+        return outputs.reshape(shape) + candidates.baseline + states.baseline.T[:, :, None]
 
     def reward(self, outputs: Array) -> Array:
         """The immediate part of Q. The plain network has one output for the whole."""
         if not self.is_factored:
-            return outputs[..., 0]
-        sigmoid = self.ops.sigmoid
-        return self._payment(sigmoid(outputs[..., CLICKS]), sigmoid(outputs[..., ORDERS]))
+            return outputs[0]
+        return self._payment(self.ops.sigmoid(outputs))
 
     def q(self, outputs: Array) -> Array:
         """The expected reward of this impression and, discounted, of the rest of the visit.
@@ -142,19 +173,17 @@ class QFunction:
         Where lists are longer than one, it is that of one place in a list of items like this one.
         """
         if not self.is_factored:
-            return outputs[..., 0]
-        ops, list_size = self.ops, self.weight("list_size")
-        odds = outputs.swapaxes(1, 2).swapaxes(0, 1)
-        chance = ops.sigmoid(odds)
-        click = chance[CLICKS].clip(1e-6, 1 - 1e-6)
-        any_click = -ops.xp.expm1(list_size * ops.xp.log1p(-click))
-        clicks_if_any = list_size * click / any_click
-        stay = ops.sigmoid(ops.lerp(odds[STAYS_AFTER_SKIP], odds[STAYS_AFTER_CLICK], clicks_if_any))
-        if_clicked = stay * chance[VALUE_AFTER_CLICK]
+            return outputs[0]
+        ops, w = self.ops, self.weight
+        chance = ops.sigmoid(outputs)
+        click = chance[CLICKS].clip(w("least_chance"), w("most_chance"))
+        any_click = -ops.xp.expm1(w("list_size") * ops.xp.log1p(-click))
+        clicks_if_any = w("list_size") * click / any_click
+        stay = ops.lerp(outputs[STAYS_AFTER_SKIP], outputs[STAYS_AFTER_CLICK], clicks_if_any)
+        if_clicked = ops.sigmoid(stay) * chance[VALUE_AFTER_CLICK]
         if_skipped = chance[STAYS_AFTER_SKIP] * chance[VALUE_AFTER_SKIP]
-        future = self.highest_q * ops.lerp(if_skipped, if_clicked, any_click)
-        reward = self._payment(chance[CLICKS], chance[ORDERS])
-        return reward + self.hyperparameters.discount * future
+        future = w("highest_future") * ops.lerp(if_skipped, if_clicked, any_click)
+        return self._payment(chance) + future
 
     def score(self, states: States, candidates: Candidates) -> Array:
         """Q for every pair, [B, K]."""
@@ -166,70 +195,33 @@ class QFunction:
         embedding += ITEM_GAIN * self.ops.lookup(items.item_row, self.weight("items.weight"))
         return embedding
 
-    def _payment(self, click: Array, order: Array) -> Array:
-        h = self.hyperparameters
-        return click * (h.click_reward + order * (h.order_reward - h.click_reward))
+    def _payment(self, chance: Array) -> Array:
+        w = self.weight
+        return chance[CLICKS] * (w("click_reward") + chance[ORDERS] * w("order_bonus"))
 
     def _traits(self, items: Items) -> Array:
         traits = self.ops.lookup(items.category_row, self.weight("traits.of_category"))
         traits += self.ops.lookup(items.item_row, self.weight("traits.of_item"))
         return traits
 
-    def _layer(self, name: str, inputs: Array) -> Array:
-        outputs = self.weight(f"{name}.weight") @ inputs
-        outputs += self.weight(f"{name}.bias")[:, None]
-        return outputs
-
-    def _separated(self, name: str) -> Array:
-        """The weights of a layer whose inputs are the clicked half, then the skipped half."""
-        weight = self.weight(f"{name}.weight")
-        return (weight.reshape(len(weight), 2, -1) * self.weight("reach")).reshape(weight.shape)
-
-    def _joint_layers(self, first_layer: Array) -> Array:
-        inputs = self.ops.relu(first_layer).reshape(len(first_layer), -1)
-        return self._layer("head", self.ops.relu(self._layer("joint", inputs)))
+    def _joint(self, joint: Layer, first_layer: Array) -> Array:
+        """From [2H, B, K] to [H, BK]."""
+        ops = self.ops
+        return ops.relu(ops.affine(*joint, ops.relu(first_layer).reshape(len(first_layer), -1)))
 
     def _matches(self, states: States, candidates: Candidates) -> Array:
         """How each sequence holds the candidate, its category and its like: [2 * MATCHES, BK]."""
-        ops = self.ops
-
-        def weighed(history: Array, candidate: Array) -> Array:
-            same = history.swapaxes(0, 1).swapaxes(1, 2)[..., None] == candidate  # [2, N, B, K]
-            times = self.weight("recency") @ ops.floats(same).reshape(2, history.shape[2], -1)
-            return ops.xp.log(1 + times)  # NumPy's log1p is not vectorised
+        ops, length = self.ops, states.keys.shape[3]
 
         def alike(history: Array, candidate: Array) -> Array:
             return (history @ candidate.mT).swapaxes(0, 1).reshape(2, 1, -1)
 
+        same = ops.permute(states.keys, (1, 2, 3, 0))[..., None] == candidates.keys
+        times = self.weight("recency") @ ops.floats(same).reshape(4, length, -1)
+        times += ops.one  # NumPy's log1p is not vectorised
         matches = [
-            weighed(states.identity, candidates.identity),
-            weighed(states.category, candidates.category),
+            ops.xp.log(times).reshape(2, 2 * len(RECENCIES), -1),
             alike(states.taste, candidates.embedding),
-            alike(TRAIT_GAIN * states.traits, candidates.traits),
+            alike(states.traits, candidates.traits),
         ]
         return ops.xp.concat(matches, axis=1).reshape(2 * MATCHES, -1)
-
-
-class FrozenNetwork(QFunction):
-    """The network on NumPy, with trained weights. Run it under `numpy_settings`."""
-
-    ops = NUMPY
-
-    def __init__(self, hyperparameters: Hyperparameters, weights: Mapping[str, Array]) -> None:
-        super().__init__(hyperparameters)
-        self._weights = {**weights, **fixed_weights(hyperparameters)}
-
-    def weight(self, name: str) -> Array:
-        return self._weights[name]
-
-
-def fixed_weights(h: Hyperparameters) -> dict[str, Floats | Ints]:
-    """Those that follow from the hyperparameters, and so are neither learnt nor stored."""
-    age = np.arange(h.history_length - 1, -1, -1)
-    # Which half of the first layer each sequence feeds: its own, or both.
-    reach = np.eye(2) if h.separate_layers else np.ones((2, 2))
-    return {
-        "recency": (np.array(RECENCIES)[:, None] ** age).astype(np.float32),  # [recencies, N]
-        "reach": reach.repeat(h.hidden_size, 0)[:, :, None].astype(np.float32),
-        "first_only": np.array([[1], [0]]),
-    }

@@ -14,44 +14,62 @@ class Recall:
     """
 
     def __init__(self, category: Ints, q: Floats, embedded: Ints, embeddings: Floats) -> None:
-        categories, self._category = np.unique(category, return_inverse=True)
+        categories, numbers = np.unique(category, return_inverse=True)
         self._category_numbers = {each: number for number, each in enumerate(categories.tolist())}
-        by_category = np.lexsort((-q, self._category))
+        by_category = np.lexsort((-q, numbers))
         rank = np.empty(len(q), dtype=np.intp)
-        rank[by_category] = np.arange(len(q)) - starts_of_runs(self._category[by_category])
+        rank[by_category] = np.arange(len(q)) - starts_of_runs(numbers[by_category])
         self._best = np.argsort(-q, kind="stable")
         # The best of each category, then the second best of each, and so on.
         self._in_turns = np.lexsort((-q, rank))
+        self._whose_turn = numbers[self._in_turns]
         self._embedded = embedded
-        self._embeddings = embeddings
+        self._embeddings = embeddings.T.copy()  # long rows are quicker to multiply
 
     def shortlist(self, size: int, allowed: Flags, liked: Ints, taste: Floats) -> Ints:
         """Up to `size` allowed items, a quarter each: the best of the `liked` categories, the
         nearest to `taste`, the best of every category, and the best of all.
         """
-        numbers, is_open = self._category_numbers, allowed.copy()
-        is_liked = np.zeros(len(numbers), dtype=bool)
-        is_liked[[numbers[each] for each in liked.tolist() if each in numbers]] = True
-
-        def is_open_and_liked(items: Ints) -> Flags:
-            return is_open.take(items) & is_liked.take(self._category.take(items))
-
-        sources: list[tuple[Ints, Callable[[Ints], Flags]]] = [
-            (self._in_turns if is_liked.any() else self._in_turns[:0], is_open_and_liked),
-            (self._embedded[np.argsort(self._embeddings @ -taste)], is_open.take),
-            (self._in_turns, is_open.take),
-            (self._best, is_open.take),
+        is_open = allowed.copy()
+        sources: list[Callable[[int], Ints]] = [
+            lambda room: self._best_liked(liked, is_open, room),
+            lambda room: self._nearest(taste, is_open, room),
+            lambda room: _first(self._in_turns, is_open, room),
+            lambda room: _first(self._best, is_open, room),
         ]
         found: list[Ints] = []
-        for quarter, (ranked, fits) in enumerate(sources, start=1):
-            room = size * quarter // len(sources) - sum(map(len, found))
-            found.append(_first(ranked, fits, room))
+        for quarter, source in enumerate(sources, start=1):
+            found.append(source(size * quarter // len(sources) - sum(map(len, found))))
             is_open[found[-1]] = False
         return np.concatenate(found)
 
+    def _best_liked(self, liked: Ints, is_open: Flags, count: int) -> Ints:
+        numbers = self._category_numbers
+        known = [numbers[each] for each in liked.tolist() if each in numbers]
+        if not known:
+            return self._in_turns[:0]
+        is_liked = np.zeros(len(numbers), dtype=bool)
+        is_liked.put(known, True)
+        reach = 2 * count * len(numbers) // len(known)  # enough, if categories are of one size
+        reach = min(reach, 16 * count)
+        while True:
+            ranked = self._in_turns[:reach].compress(is_liked.take(self._whose_turn[:reach]))
+            if len(found := _first(ranked, is_open, count)) == count or reach >= len(is_open):
+                return found
+            reach *= 4
 
-def _first(ranked: Ints, fits: Callable[[Ints], Flags], count: int) -> Ints:
-    reach = 8 * count  # nearly always enough, and far less to look through
-    while len(found := ranked[:reach][fits(ranked[:reach])]) < count and reach < len(ranked):
+    def _nearest(self, taste: Floats, is_open: Flags, count: int) -> Ints:
+        (among,) = is_open.take(self._embedded).nonzero()
+        if len(among) > count:
+            distance = (-taste).dot(self._embeddings).take(among)
+            among = among.take(distance.argpartition(count)[:count])
+        return self._embedded.take(among)
+
+
+def _first(ranked: Ints, is_open: Flags, count: int) -> Ints:
+    reach = 4 * count  # nearly always enough, and far less to look through
+    while True:
+        found = ranked[:reach].compress(is_open.take(ranked[:reach]))
+        if len(found) >= count or reach >= len(ranked):
+            return found[:count]
         reach *= 8
-    return found[:count]

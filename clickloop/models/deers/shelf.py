@@ -10,30 +10,20 @@ from clickloop.models.deers.arrays import Flags, Floats, Ints
 from clickloop.models.deers.exploration import inclusion_chances, uncapped_chances
 from clickloop.models.deers.q_function import Candidates
 from clickloop.models.deers.recall import Recall
-
-
-class Stock(NamedTuple):
-    """Items, a row each."""
-
-    described: Ints  # [n, 4] the fields of `Items`
-    rates: Floats  # [n, RATES]
-    novelty: Floats  # [n]
-
-    def take(self, index: Ints) -> "Stock":
-        return Stock._make(field.take(index, axis=0) for field in self)
-
-    @staticmethod
-    def joined(parts: list["Stock"]) -> "Stock":
-        return Stock._make(map(np.concatenate, zip(*parts, strict=True)))
+from clickloop.models.deers.stockist import Directory, Stock
 
 
 class Shelf(NamedTuple):
     """With all the work done that does not depend on the user."""
 
-    categories: Mapping[str, str]
+    directory: Directory
     stock: Stock
     candidates: Candidates | None  # [1, n], if one request can score them all
     recall: Recall | None  # if not
+
+    @property
+    def categories(self) -> Mapping[str, str]:
+        return self.directory.categories
 
     @property
     def size(self) -> int:
@@ -49,19 +39,19 @@ class Offer:
     def __init__(self, shelf: Shelf, allowed: Ints, extra: Stock | None = None) -> None:
         self.shelf, self.extra = shelf, extra
         self.on_shelf = len(allowed)
-        self.extra_indices = shelf.size + np.arange(len(extra.novelty) if extra else 0)
+        self._extras = len(extra.novelty) if extra else 0
         self._allowed = allowed
 
     def __len__(self) -> int:
-        return self.on_shelf + len(self.extra_indices)
+        return self.on_shelf + self._extras
 
     @property
     def allowed(self) -> Ints:
         return self._allowed
 
-    @cached_property
+    @property
     def indices(self) -> Ints:
-        return np.append(self.allowed, self.extra_indices) if self.extra else self.allowed
+        return self.with_extras(self.allowed)
 
     @cached_property
     def is_allowed(self) -> Flags:
@@ -72,6 +62,11 @@ class Offer:
     @cached_property
     def total_novelty(self) -> float:
         return float(self._novelty.sum())
+
+    def with_extras(self, indices: Ints) -> Ints:
+        if not self.extra:
+            return indices
+        return np.append(indices, self.shelf.size + np.arange(self._extras))
 
     def stock(self, indices: Ints | None) -> Stock:
         """Of those items, or all."""
@@ -84,14 +79,14 @@ class Offer:
         """For each of `indices`, the chance of being in a random answer of `k` items."""
         return inclusion_chances(self._novelty, k)
 
-    def chances_of(self, indices: Ints, k: int) -> Floats:
+    def chances_of(self, indices: Ints, k: int) -> list[float]:
         """Where not even a new item could be certain, this need not look at the others."""
         if not self.extra:
-            with_new = np.append(self.shelf.stock.novelty.take(indices), 1.0)
-            chances = uncapped_chances(with_new, self.total_novelty, len(self), k)
-            if chances[-1] <= 1:
-                return chances[:-1]
-        return self.chances(k).take(self.indices.searchsorted(indices))
+            least, slope = uncapped_chances(self.total_novelty, len(self), k)
+            if least + slope <= 1:
+                weights = self.shelf.stock.novelty.take(indices).tolist()
+                return [least + slope * weight for weight in weights]
+        return [*self.chances(k).take(self.indices.searchsorted(indices)).tolist()]
 
     @cached_property
     def _novelty(self) -> Floats:
