@@ -1,5 +1,6 @@
 """One contract for every log, and one for every store."""
 
+import asyncio
 from contextlib import closing
 from random import Random
 
@@ -113,9 +114,8 @@ def test_several_shards_are_read_in_one_call(store):
         write.put["t"][b"f"] = shard.encode()
         store.commit(shard, b"", b"", write)
     asks = [(shard, {"t": [b"f"]} | ({"u": [b"f"]} if shard < "c" else {})) for shard in "abcde"]
-    assert store.get_each(asks) == [
-        {"t": [shard.encode()]} | ({"u": [None]} if shard < "c" else {}) for shard in "abcde"
-    ]
+    found = [{"t": [shard.encode()]} | ({"u": [None]} if shard < "c" else {}) for shard in "abcde"]
+    assert store.get_each(asks) == asyncio.run(store.get_each_async(asks)) == found
 
 
 def test_names_are_only_text_and_shards_are_apart(store):

@@ -24,11 +24,11 @@ from clickloop.state.deployment import Deployment
 class Recommender:
     """Runs on the event loop."""
 
-    def __init__(self, deployment: Deployment, views: Views) -> None:
+    def __init__(self, deployment: Deployment, views: Views, histories: RecentHistories) -> None:
         self._settings = deployment.settings
         self._views = views
         self._rng = np.random.default_rng()
-        self._histories = RecentHistories(deployment, views.store_pulse)
+        self._histories = histories
         self._scorer = Scorer(self._rng)
 
     def decide_at_once(self, ask: Ask) -> Decision | None:

@@ -49,13 +49,18 @@ class Adding(Struct):
 
 class Routes:
     def __init__(
-        self, deployment: Deployment, views: Views, decisions: DecisionLog, health: Health
+        self,
+        deployment: Deployment,
+        views: Views,
+        recommender: Recommender,
+        decisions: DecisionLog,
+        health: Health,
     ) -> None:
         self._deployment = deployment
         self._views = views
         self._decisions = decisions
         self._health = health
-        self._recommender = Recommender(deployment, views)
+        self._recommender = recommender
         self._intake = Intake(deployment.settings)
         self._gauges = StoredGauges(deployment, views)
         self._publisher = Batcher(self._publish, batch=2**21, backlog=4 * limits.BODY_BYTES)

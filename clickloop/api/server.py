@@ -16,6 +16,8 @@ from clickloop.api.connection import Connection
 from clickloop.api.decision_log import FLUSH_SECONDS, DecisionLog
 from clickloop.api.guard import Guard
 from clickloop.api.http import App
+from clickloop.api.recent_histories import RecentHistories
+from clickloop.api.recommender import Recommender
 from clickloop.api.routes import Routes
 from clickloop.api.views import Views
 from clickloop.health import Health
@@ -37,7 +39,9 @@ class Server:
         for slot in deployment.settings.deers_slots:
             read_lexicons(deployment, slot)
         self._decisions = DecisionLog(deployment)
-        routes = Routes(deployment, self._views, self._decisions, health)
+        self._histories = RecentHistories(deployment, self._views.store_pulse)
+        recommender = Recommender(deployment, self._views, self._histories)
+        routes = Routes(deployment, self._views, recommender, self._decisions, health)
         self._app = App(routes.table(), Guard(deployment.settings))
 
     def run(self, listener: socket.socket, stop: threading.Event) -> None:
@@ -57,10 +61,11 @@ class Server:
 
     async def _serve(self, listener: socket.socket, stop: threading.Event) -> None:
         connections: set[Connection] = set()
+        await self._histories.connect()
         server = await asyncio.get_running_loop().create_server(
             lambda: Connection(self._app, connections), sock=listener, backlog=2_048
         )
-        sweeping = asyncio.create_task(_drop_idle(connections))
+        sweeping = asyncio.create_task(self._sweep(connections))
         while not stop.is_set():
             await asyncio.sleep(_TICK_SECONDS)
         sweeping.cancel()
@@ -73,14 +78,14 @@ class Server:
         for each in list(connections):
             each.abort()
 
-
-async def _drop_idle(connections: set[Connection]) -> None:
-    while True:
-        await asyncio.sleep(_SWEEP_SECONDS)
-        idle_since = time.monotonic() - IDLE_SECONDS
-        for each in list(connections):
-            if each.active_at < idle_since and not each.is_busy:
-                each.abort()
+    async def _sweep(self, connections: set[Connection]) -> None:
+        while True:
+            await asyncio.sleep(_SWEEP_SECONDS)
+            idle_since = time.monotonic() - IDLE_SECONDS
+            for each in list(connections):
+                if each.active_at < idle_since and not each.is_busy:
+                    each.abort()
+            await self._histories.connect()
 
 
 def _repeat(task: Callable[[], None], seconds: float, stop: threading.Event) -> None:

@@ -1,13 +1,16 @@
 """The store on Redis or Valkey, single or clustered. A table is a hash; a shard is a hash tag."""
 
+import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import cached_property
 from importlib.resources import files
 from itertools import chain
 from typing import Any
 
 import hiredis
 import redis
+import redis.asyncio
 from redis.backoff import NoBackoff
 from redis.exceptions import AuthenticationError, NoPermissionError, RedisClusterException
 from redis.retry import Retry
@@ -34,7 +37,7 @@ _TIMEOUT = 3.0
 
 class RedisStore(Store):
     def __init__(self, settings: Settings) -> None:
-        self._name = settings.name
+        self._settings = settings
         try:
             self._redis = _connect(settings)
         except ValueError:
@@ -69,12 +72,19 @@ class RedisStore(Store):
 
     def get_each(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
         commands = [self._reading(shard, wanted) for shard, wanted in asks]
-        return [
-            dict(zip(wanted, [reply] if command[0] == "HMGET" else reply, strict=True))
-            for (_, wanted), command, reply in zip(
-                asks, commands, self._each(commands), strict=True
-            )
-        ]
+        return _found(asks, commands, self._each(commands))
+
+    async def get_each_async(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
+        commands = [self._reading(shard, wanted) for shard, wanted in asks]
+        pipeline = self._async_redis.pipeline(transaction=False)
+        for command in commands:
+            pipeline.execute_command(*command)
+        with self._failures():
+            try:
+                async with asyncio.timeout(_TIMEOUT):  # the client's own costs a task a reply
+                    return _found(asks, commands, await pipeline.execute())
+            except TimeoutError:
+                raise redis.TimeoutError("no reply came in time") from None
 
     def read(self, tables: Sequence[Address]) -> list[Fields]:
         contents: list[Fields] = [{} for _ in tables]
@@ -104,9 +114,16 @@ class RedisStore(Store):
     def close(self) -> None:
         self._redis.close()
 
+    @cached_property
+    def _async_redis(self) -> Any:
+        is_cluster = isinstance(self._redis, redis.RedisCluster)
+        kind = redis.asyncio.RedisCluster if is_cluster else redis.asyncio.Redis
+        own = {"retry": redis.asyncio.retry.Retry(NoBackoff(), 0), "socket_timeout": None}
+        return kind.from_url(self._settings.redis, **_options(self._settings) | own)
+
     def _key(self, shard: str, table: str) -> str:
         # The first braces are the hash tag, so braces in a slot's name are only text.
-        return f"{{{self._name}:{shard}}}:{table}"
+        return f"{{{self._settings.name}:{shard}}}:{table}"
 
     def _reading(self, shard: str, wanted: Wanted) -> tuple[object, ...]:
         keys, asked = [self._key(shard, table) for table in wanted], list(wanted.values())
@@ -152,7 +169,7 @@ class _Packer:
         return [hiredis.pack_command((*command.split(), *arguments))]
 
 
-def _connect(settings: Settings) -> Any:
+def _options(settings: Settings) -> dict[str, Any]:
     options: dict[str, Any] = {
         "retry": Retry(NoBackoff(), 0),  # a caller that is told at once can answer without us
         "socket_timeout": _TIMEOUT,
@@ -163,11 +180,25 @@ def _connect(settings: Settings) -> Any:
         if not settings.redis.startswith("rediss://"):
             raise BadInput("`redis_ca_file` needs a rediss:// URL")
         options["ssl_ca_certs"] = settings.redis_ca_file
+    return options
+
+
+def _connect(settings: Settings) -> Any:
+    options = _options(settings)
     single: Any = redis.Redis.from_url(settings.redis, command_packer=_Packer(), **options)
     if not single.info("cluster").get("cluster_enabled"):
         return single
     single.close()
     return redis.RedisCluster.from_url(settings.redis, **options)
+
+
+def _found(
+    asks: Sequence[tuple[str, Wanted]], commands: list[tuple[object, ...]], replies: list[Any]
+) -> list[Found]:
+    return [
+        dict(zip(wanted, [reply] if command[0] == "HMGET" else reply, strict=True))
+        for (_, wanted), command, reply in zip(asks, commands, replies, strict=True)
+    ]
 
 
 def _operations(write: Write) -> Iterator[tuple[str, str, Sequence[object]]]:

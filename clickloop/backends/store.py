@@ -54,6 +54,10 @@ class Store(Protocol):
     def get_each(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
         """`get` for several shards, at the cost of one call."""
 
+    async def get_each_async(self, asks: Sequence[tuple[str, Wanted]]) -> list[Found]:
+        """For one event loop, which it must not keep waiting for a server."""
+        return self.get_each(asks)
+
     def read(self, tables: Sequence[Address]) -> list[Fields]:
         """Whole tables. A large one is read in parts, between which it may change."""
 

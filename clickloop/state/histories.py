@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
+from clickloop.backends.store import Found, Wanted
 from clickloop.models.history import History, Showing
 from clickloop.state import layout
 from clickloop.state.checkpoint import decode_checkpoint
@@ -17,32 +18,58 @@ _LARGE_LEDGER_BYTES = 20_000
 
 def read_histories(deployment: Deployment, subjects: Sequence[Subject]) -> list[History]:
     """Each user's closed history in that DEERS slot, with their open events added."""
-    groups: defaultdict[tuple[str, str], dict[str, bytes]] = defaultdict(dict)
-    for slot, user in subjects:
-        shard = layout.worker_shard("deers", deployment.home(user))
-        groups[shard, slot][user] = layout.user_key(user)
-    asks, hidden = [], set()
-    for (shard, slot), by_user in groups.items():
-        keys = list(by_user.values())
-        hidden |= _awaiting_erasure(deployment, shard, keys)
-        wanted = {layout.OPEN: keys, layout.histories(slot): keys, layout.lexicon(slot): [EDITION]}
-        asks.append((shard, wanted))
+    reading = Reading(deployment, subjects)
+    reading.hide_erased()
+    return reading.histories(deployment.store.get_each(reading.asks))
 
-    found: dict[Subject, History] = {}
-    for (shard, slot), stored in zip(groups, deployment.store.get_each(asks), strict=True):
-        ledgers, records, (edition,) = stored.values()
-        names = deployment.lexicons[shard, slot].follow(edition)
-        length = deployment.settings.slot(slot).deers.history_length
-        reset_at = deployment.control.resets.get(slot, 0)
-        users = groups[shard, slot].items()
-        for (user, key), ledger, record in zip(users, ledgers, records, strict=True):
-            if key in hidden:
-                ledger = record = None
-            history = opened(unpack_history(record).history, names) if record else History()
-            if ledger:
-                history = history.extended(_open_showings(ledger, slot, reset_at, length), length)
-            found[slot, user] = history
-    return [found[subject] for subject in subjects]
+
+class Reading:
+    """The steps of `read_histories`, for a caller that asks the store in its own way."""
+
+    def __init__(self, deployment: Deployment, subjects: Sequence[Subject]) -> None:
+        self._deployment = deployment
+        self._subjects = subjects
+        self._hidden: set[bytes] = set()
+        self._groups: defaultdict[tuple[str, str], dict[str, bytes]] = defaultdict(dict)
+        for slot, user in subjects:
+            shard = layout.worker_shard("deers", deployment.home(user))
+            self._groups[shard, slot][user] = layout.user_key(user)
+        self.asks: list[tuple[str, Wanted]] = []
+        for (shard, slot), by_user in self._groups.items():
+            keys, lexicon = list(by_user.values()), layout.lexicon(slot)
+            wanted = {layout.OPEN: keys, layout.histories(slot): keys, lexicon: [EDITION]}
+            self.asks.append((shard, wanted))
+
+    def hide_erased(self) -> None:
+        """It asks the store only about users who were ever erased."""
+        for (shard, _), by_user in self._groups.items():
+            self._hidden |= _awaiting_erasure(self._deployment, shard, list(by_user.values()))
+
+    def is_enough(self, stored: list[Found]) -> bool:
+        """Whether the replies to `asks` give the histories without another word with the store."""
+        erased, lexicons = self._deployment.control.erased, self._deployment.lexicons
+        return all(
+            erased.keys().isdisjoint(by_user.values())
+            and lexicons[shard, slot].has_followed(*found[layout.lexicon(slot)])
+            for ((shard, slot), by_user), found in zip(self._groups.items(), stored, strict=True)
+        )
+
+    def histories(self, stored: list[Found]) -> list[History]:
+        deployment, histories = self._deployment, {}
+        for ((shard, slot), by_user), found in zip(self._groups.items(), stored, strict=True):
+            ledgers, records, (edition,) = found.values()
+            names = deployment.lexicons[shard, slot].follow(edition)
+            length = deployment.settings.slot(slot).deers.history_length
+            reset_at = deployment.control.resets.get(slot, 0)
+            for (user, key), ledger, record in zip(by_user.items(), ledgers, records, strict=True):
+                if key in self._hidden:
+                    ledger = record = None
+                history = opened(unpack_history(record).history, names) if record else History()
+                if ledger:
+                    showings = _open_showings(ledger, slot, reset_at, length)
+                    history = history.extended(showings, length)
+                histories[slot, user] = history
+        return [histories[subject] for subject in self._subjects]
 
 
 def read_lexicons(deployment: Deployment, slot: str) -> None:

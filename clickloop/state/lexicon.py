@@ -53,6 +53,10 @@ class Lexicon:
             self._saved = _count(edition)
             return self._names
 
+    def has_followed(self, edition: bytes | None) -> bool:
+        """Whether `follow` would now return without asking the store."""
+        return not self._lock.locked() and (edition or _EMPTY) in self._editions
+
     def shortened(self, history: History) -> History | bytes:
         """For the partition's worker, which then calls `save`."""
         names, numbers = self._names, self._numbers
