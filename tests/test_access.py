@@ -10,7 +10,7 @@ from clickloop.probes import serving_probes
 from tests.servers import KafkaCluster, RedisServer
 from tests.support.events import click, impression
 from tests.support.processes import Service, refusal
-from tests.support.site import unique_name
+from tests.support.site import eventually, unique_name
 
 TOKENS = {"client_token": "c-hush", "monitor_token": "m-hush", "admin_token": "a-hush"}
 ROUTES = [
@@ -77,10 +77,12 @@ def test_the_loop_runs_over_sasl_and_tls_and_no_secret_reaches_a_log(tmp_path):
             "kafka_ca_file": kafka.ca_file,
             "redis": redis.url,
             "redis_ca_file": redis.ca_file,
+            "slots__feed__policy": "deers",
         }
         with Service(tmp_path, "up", **settings) as up:
             up.play(impression("a b"), click("a"))
             assert up.counts("feed") == {"a": (1, 0), "b": (0, 1)}
+            assert eventually(lambda: up.recommend("feed")["known_user"])
             wrong_url = redis.url.replace(redis.password, "wrong-hush")
             said = [
                 refusal("status", **settings | {"kafka_password": "wrong-hush"}),

@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from itertools import chain, islice
+from random import Random
 from statistics import median, quantiles
+from uuid import uuid4
 
 from bench.speed.harness import Bench, print_head, print_row
-from bench.speed.stream import SLOT, Stream, publish
+from bench.speed.stream import SLOT, Stream, publish, uuids
 from bench.speed.workers import Backlog
 from tests.support.processes import Service
 from tests.support.site import eventually
 
 SECONDS = 15
 POLL_SECONDS = 0.01
-BANNER = "banner"
 
 
 def paced(records: list[tuple[str, str]], rate: float) -> Iterator[tuple[str, str]]:
@@ -29,9 +30,9 @@ def paced(records: list[tuple[str, str]], rate: float) -> Iterator[tuple[str, st
         yield record
 
 
-def mixed(count: int, feed: Stream, ads: Stream) -> list[tuple[str, str]]:
+def mixed(count: int, slot: str, banner: Stream) -> list[tuple[str, str]]:
     """Half of the events are in a DEERS slot, and half in a bandit's."""
-    pairs = zip(feed.records(SLOT), ads.records(BANNER), strict=False)
+    pairs = zip(Stream(count // 2).records(SLOT), banner.records(slot), strict=False)
     return list(islice(chain.from_iterable(pairs), count))
 
 
@@ -53,32 +54,42 @@ def wait(api: Service, event: dict[str, str], shows: Callable[[], object]) -> fl
     return 1_000 * (time.monotonic() - accepted)
 
 
-def probe(api: Service, number: int, ads: list[str]) -> tuple[float, float]:
-    """A new ad becomes the only one that is not excluded; a new user becomes known."""
-    ad, user = f"new-ad-{number}", f"new-user-{number}"
-    in_banner = {"user": user, "item": ad, "slot": BANNER}
-    bandit = wait(api, in_banner, lambda: api.recommend(BANNER, exclude=ads)["items"])
-    ads.append(ad)
-    in_feed = {"user": user, "item": "probe", "slot": SLOT}
-    return bandit, wait(api, in_feed, lambda: api.recommend(SLOT, user)["known_user"])
+def probe(api: Service, slot: str, earlier: list[str]) -> tuple[float, float]:
+    """A new ad becomes the only one that may be served; a new user becomes known."""
+    name = str(uuid4())
+    in_banner = {"user": name, "item": name, "slot": slot}
+    bandit = wait(api, in_banner, lambda: api.recommend(slot, exclude=earlier)["items"])
+    earlier.append(name)
+    in_feed = {"user": name, "item": "probe", "slot": SLOT}
+    return bandit, wait(api, in_feed, lambda: api.recommend(SLOT, name)["known_user"])
 
 
-def waits_under(site: Backlog, api: Service, rate: float, seconds: float, known: list[str]) -> None:
-    count = round(rate * seconds)
-    feed, ads = Stream(count // 2), Stream(count // 2 + 1, items=9)
-    records, waits = mixed(count, feed, ads), []
-    known += ads.items
+def stock(site: Backlog, api: Service, slot: str, ads: list[str]) -> None:
+    """Ads with counts in every partition. They are retired, so that a new one stands out."""
+    retired = [{"item": ad, "active": False} for ad in ads]
+    api.http.put(f"/v1/slots/{slot}/items", json=retired).raise_for_status()
+    for user in uuids(3 * site.deployment.control.homes, Random(0)):
+        lists = (ads[at : at + 1_000] for at in range(0, len(ads), 1_000))
+        site.send(*({"type": "impression", "slot": slot, "user": user, "items": s} for s in lists))
+    api.settle()
+
+
+def waits_under(site: Backlog, api: Service, rate: float, seconds: float, size: int) -> None:
+    count, slot = round(rate * seconds), f"banner-{uuid4()}"
+    banner = Stream(count // 2 + 1, items=size)
+    stock(site, api, slot, banner.items)
+    records, waits, earlier = mixed(count, slot, banner), [], []
     with ThreadPoolExecutor(1) as threads:
         started = time.monotonic()
         load = threads.submit(publish, paced(records, rate), site.bench.kafka.bootstrap, site.topic)
         while not load.done():
-            waits.append(probe(api, len(known), known))
+            waits.append(probe(api, slot, earlier))
         load.result()
     sent = count / (time.monotonic() - started)
     cells = []
     for times in zip(*waits, strict=True):
         cells += f"{median(times):.0f}", f"{quantiles(times, n=100, method='inclusive')[-1]:.0f}"
-    print_row(f"{round(sent, -2):,.0f}", len(waits), *cells)
+    print_row(f"{round(sent, -2):,.0f}", f"{size:,}", len(waits), *cells)
 
 
 def run(bench: Bench) -> None:
@@ -93,7 +104,6 @@ def run(bench: Bench) -> None:
             with site.service("run", "trainer", **{f"slots__{SLOT}__retrain_every": "2s"}):
                 eventually(lambda: api.recommend(SLOT)["model"], seconds=300, pause=0.5)
             titles = "New ad, median ms", "p99", "New history, median ms", "p99"
-            print_head("Events a second", "Probes", *titles)
-            known: list[str] = []
-            for share in 0.1, 0.25, 0.5:
-                waits_under(site, api, share * most, max(SECONDS * bench.scale, 3), known)
+            print_head("Events a second", "Ads", "Probes", *titles)
+            for share, size in (0.1, 9), (0.5, 9), (0.1, 10_000), (0.5, 10_000):
+                waits_under(site, api, share * most, max(SECONDS * bench.scale, 3), size)

@@ -137,8 +137,8 @@ class RedisStore(Store):
             return self._redis.execute_command(*command)
 
     def _each(self, commands: list[tuple[object, ...]]) -> list[Any]:
-        if len(commands) == 1:
-            return [self._call(*commands[0])]
+        if len(commands) <= 1:
+            return [self._call(*command) for command in commands]
         with self._failures(), self._redis.pipeline(transaction=False) as pipeline:
             for command in commands:
                 pipeline.execute_command(*command)

@@ -61,6 +61,7 @@ class Checkpoint(Struct):
     marks: dict[str, Mark] = {}  # by origin
     sent: dict[int, Sent] = {}  # by home partition
     slots: dict[str, SlotState] = {}
+    notes: int = 0  # written so far, of the items that commits touched
     fates: dict[str, int] = {}  # how many records were counted, duplicates, rejected
     control_id: str = ""
     next_erasure: int = 0  # offset in the control topic

@@ -15,6 +15,7 @@ Worker = Literal["bandit", "deers"]
 OPEN = "open"  # user key -> ledger
 REPLAYS = "replays"  # the name of a replay -> the number of its last event taken in
 REPLAYS_IN_REBUILD = "replays-in-rebuild"
+TOUCHES = "touches"  # a ring of notes on the last commits
 SUCCESSES = b"successes:"
 FAILURES = b"failures:"
 

@@ -12,6 +12,7 @@ from clickloop.state import layout
 from clickloop.state.checkpoint import Checkpoint, SlotState
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import FAILURES, SUCCESSES, Series, Worker
+from clickloop.state.touches import note_touches
 from clickloop.workers.role import Refuse, Turn
 
 
@@ -46,6 +47,7 @@ class BanditRole:
                 if event.categories and id(event) not in refused:
                     known = turn.write.put[layout.categories(slot)]
                     known |= {item.encode(): c.encode() for item, c in event.categories.items()}
+                    turn.touched[slot].update(event.categories)
         return [event for event in events if id(event) not in refused] if refused else events
 
     def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
@@ -58,6 +60,7 @@ class BanditRole:
             if rebuild is None or cohort.slot in rebuild.slots:
                 rules = control.rulebook.rules(cohort.slot, cohort.edition)
                 _count(turn, Series(cohort.slot, meaning(rules)), cohort, tallies[cohort])
+        note_touches(turn.checkpoint, turn.write, turn.token, turn.touched)
 
     def clear(self, turn: Turn, slot: str) -> None:
         drop = turn.write.drop
@@ -107,6 +110,7 @@ def _count(turn: Turn, series: Series, cohort: Cohort, counts: Tally) -> None:
     fields = {FAILURES + item.encode(): n for item, n in failures.items() if n}
     fields |= {SUCCESSES + item.encode(): n for item, n in counts.successes.items() if n}
 
+    turn.touched[series.slot].update(failures, counts.successes)
     write.add[series.counts].update(fields)
     for tier in TIERS:
         if (number := start // tier.width) in tier.buckets(newest):
@@ -127,7 +131,6 @@ def _count(turn: Turn, series: Series, cohort: Cohort, counts: Tally) -> None:
 def _advance(turn: Turn, series: Series, time: int) -> int:
     """Note the series' newest impression time, and drop the buckets that it pushes out."""
     state = turn.checkpoint.slots.setdefault(series.slot, SlotState())
-    state.token = turn.token
     before = state.newest.setdefault(series.meaning, time)
     if time <= before:
         return before

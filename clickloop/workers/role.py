@@ -1,6 +1,7 @@
 """What the bandit worker and the DEERS worker each add to the shared loop."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Protocol
@@ -24,6 +25,7 @@ class Turn:
     lexicons: Lexicons  # the partition's own copies, which run ahead of the commit
     write: Write = field(default_factory=Write)
     token: str = field(default_factory=lambda: secrets.token_hex(4))
+    touched: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))  # items
 
 
 class Role(Protocol):

@@ -1,5 +1,6 @@
 """What users and operators see while a server is down, and afterwards."""
 
+import asyncio
 import json
 import subprocess
 import threading
@@ -12,9 +13,12 @@ import httpx
 import pytest
 from kafka import KafkaAdminClient, TopicPartition
 
+from clickloop.backends import redis_store
+from clickloop.backends.store import Write
 from clickloop.errors import Unavailable
+from clickloop.settings import Settings
 from clickloop.state.edits import erase_user
-from tests.servers import RedisServer, require
+from tests.servers import RedisCluster, RedisServer, require
 from tests.support.events import click, impression
 from tests.support.processes import FEED, Service, clickloop, refusal
 from tests.support.site import eventually, unique_name
@@ -271,3 +275,29 @@ def is_running(pid):
     with suppress(FileNotFoundError, ProcessLookupError):
         return not Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("Z")
     return False
+
+
+@pytest.mark.parametrize("kind", [RedisServer, RedisCluster])
+def test_a_read_that_was_given_up_never_answers_a_later_one(kind, tmp_path, monkeypatch):
+    monkeypatch.setattr(redis_store, "_TIMEOUT", 0.3)
+
+    async def read(field):
+        with suppress(Unavailable):
+            found = await store.get_each_async([(shard, {"t": [field]}) for shard in "abcdef"])
+            return {each["t"][0] for each in found}
+
+    async def interrupt_in_turn(node):
+        for interrupt, mend in (node.freeze, node.thaw), (node.kill, node.start):
+            assert await read(b"ann") == {b"hers"}
+            interrupt()
+            assert await read(b"ann") is None
+            mend()
+            assert (await read(b"bob") or await read(b"bob")) == {b"his"}
+
+    with kind(tmp_path / "redis") as server:
+        store = redis_store.RedisStore(Settings(redis=server.url, kafka="unused"))
+        for shard in "abcdef":
+            store.commit(shard, b"", b"", Write(put={"t": {b"ann": b"hers", b"bob": b"his"}}))
+        node = getattr(server, "nodes", [server])[0]
+        node.client().save()
+        asyncio.run(interrupt_in_turn(node))
