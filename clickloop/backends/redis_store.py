@@ -117,7 +117,7 @@ class RedisStore(Store):
     @cached_property
     def _async_redis(self) -> Any:
         is_cluster = isinstance(self._redis, redis.RedisCluster)
-        kind = redis.asyncio.RedisCluster if is_cluster else redis.asyncio.Redis
+        kind: Any = redis.asyncio.RedisCluster if is_cluster else redis.asyncio.Redis
         own = {"retry": redis.asyncio.retry.Retry(NoBackoff(), 0), "socket_timeout": None}
         return kind.from_url(self._settings.redis, **_options(self._settings) | own)
 
