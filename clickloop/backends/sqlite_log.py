@@ -20,7 +20,8 @@ CREATE TABLE IF NOT EXISTS records (
     PRIMARY KEY (topic, offset)) WITHOUT ROWID;
 CREATE UNIQUE INDEX IF NOT EXISTS last_of_key ON records (topic, key) WHERE compacted;
 """
-_PAGE = 10_000
+# A batch rewrites each of its users whole, so a backlog is cheapest in few, large ones.
+_PAGE = 100_000
 _PAGE_BYTES = 16 * 1024 * 1024
 _POLL_SECONDS = 0.01
 _QUIET_POLL_SECONDS = 0.05  # once nothing has come for `_QUIET_SECONDS`

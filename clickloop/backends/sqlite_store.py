@@ -1,7 +1,7 @@
 """The store in a SQLite file."""
 
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from clickloop.backends.sqlite import Database
@@ -25,12 +25,19 @@ CREATE INDEX IF NOT EXISTS by_turn ON cells (tbl, turn, field, bytes) WHERE turn
 CREATE TABLE IF NOT EXISTS totals (tbl TEXT PRIMARY KEY, bytes INTEGER);
 CREATE TRIGGER IF NOT EXISTS grown AFTER INSERT ON cells WHEN new.turn BEGIN
     UPDATE totals SET bytes = bytes + new.bytes WHERE tbl = new.tbl; END;
-CREATE TRIGGER IF NOT EXISTS changed AFTER UPDATE ON cells WHEN new.turn BEGIN
+CREATE TRIGGER IF NOT EXISTS changed AFTER UPDATE OF bytes ON cells WHEN new.turn BEGIN
     UPDATE totals SET bytes = bytes + new.bytes - old.bytes WHERE tbl = new.tbl; END;
 CREATE TRIGGER IF NOT EXISTS shrunk AFTER DELETE ON cells WHEN old.turn BEGIN
     UPDATE totals SET bytes = bytes - old.bytes WHERE tbl = old.tbl; END;
 """
-_UPSERT = "INSERT INTO cells VALUES (?, ?, ?, ?, ?) ON CONFLICT (tbl, field) DO UPDATE SET "
+_UPSERT = (
+    "INSERT INTO cells (tbl, field, value) VALUES (?, ?, ?)"
+    " ON CONFLICT (tbl, field) DO UPDATE SET value = "
+)
+_UPSERT_CAPPED = (
+    "INSERT INTO cells VALUES (?, ?, ?, ?4, length(?3))"
+    " ON CONFLICT (tbl, field) DO UPDATE SET value = ?3, turn = ?4, bytes = length(?3)"
+)
 _SELECT = "SELECT field, CAST(value AS BLOB) FROM cells WHERE tbl = ?"
 _CHUNK = 500
 
@@ -109,14 +116,18 @@ def _apply(database: sqlite3.Connection, shard: str, write: Write) -> None:
     for table, fields in write.delete.items():
         _delete(database, _name(shard, table), fields)
     for table, values in write.put.items():
-        _put(database, _name(shard, table), values, write.caps.get(table))
+        if cap := write.caps.get(table):
+            _put_capped(database, _name(shard, table), values, cap)
+        else:
+            database.executemany(f"{_UPSERT}?3", _rows(_name(shard, table), values))
     for combined, tables in ("value + ?3", write.add), ("max(value, ?3)", write.at_least):
         for table, numbers in tables.items():
-            name = _name(shard, table)
-            database.executemany(
-                f"{_UPSERT} value = {combined}",
-                [(name, field, number, None, None) for field, number in numbers.items()],
-            )
+            database.executemany(_UPSERT + combined, _rows(_name(shard, table), numbers))
+
+
+def _rows(name: str, values: Mapping[bytes, object], *more: int) -> list[tuple[object, ...]]:
+    """In the index's order. sqlite3 binds a `bytearray` at once, but seeks an adapter for bytes."""
+    return [(name, bytearray(field), values[field], *more) for field in sorted(values)]
 
 
 def _delete(database: sqlite3.Connection, name: str, fields: Sequence[bytes]) -> None:
@@ -124,26 +135,20 @@ def _delete(database: sqlite3.Connection, name: str, fields: Sequence[bytes]) ->
     database.executemany(query, [(name, field) for field in fields])
 
 
-def _put(database: sqlite3.Connection, name: str, values: Fields, cap: int | None) -> None:
+def _put_capped(database: sqlite3.Connection, name: str, values: Fields, cap: int) -> None:
     capped = "FROM cells INDEXED BY by_turn WHERE tbl = ? AND turn"
-    turn = None
-    if cap:
-        turn = (database.execute(f"SELECT max(turn) {capped}", (name,)).fetchone()[0] or 0) + 1
-    database.executemany(
-        f"{_UPSERT} value = ?3, turn = ?4, bytes = ?5",
-        [(name, field, value, turn, len(value)) for field, value in values.items()],
-    )
-    if cap:
-        total = database.execute("SELECT bytes FROM totals WHERE tbl = ?", (name,)).fetchone()
-        if total is None:  # summed once; from then on the triggers keep it
-            total = database.execute(f"SELECT total(bytes) {capped}", (name,)).fetchone()
-            database.execute("INSERT INTO totals VALUES (?, ?)", (name, *total))
-        excess = total[0] - cap
-        oldest = database.execute(f"SELECT field, bytes {capped} ORDER BY turn, field", (name,))
-        evicted = []
-        while excess > 0:
-            field, size = oldest.fetchone()
-            evicted.append(field)
-            excess -= size
-        oldest.close()
-        _delete(database, name, evicted)
+    turn = (database.execute(f"SELECT max(turn) {capped}", (name,)).fetchone()[0] or 0) + 1
+    database.executemany(_UPSERT_CAPPED, _rows(name, values, turn))
+    total = database.execute("SELECT bytes FROM totals WHERE tbl = ?", (name,)).fetchone()
+    if total is None:  # summed once; from then on the triggers keep it
+        total = database.execute(f"SELECT total(bytes) {capped}", (name,)).fetchone()
+        database.execute("INSERT INTO totals VALUES (?, ?)", (name, *total))
+    excess = total[0] - cap
+    oldest = database.execute(f"SELECT field, bytes {capped} ORDER BY turn, field", (name,))
+    evicted = []
+    while excess > 0:
+        field, size = oldest.fetchone()
+        evicted.append(field)
+        excess -= size
+    oldest.close()
+    _delete(database, name, evicted)
