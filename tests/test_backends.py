@@ -5,9 +5,9 @@ from contextlib import closing
 from random import Random
 
 import pytest
-from kafka import KafkaAdminClient
+from kafka import KafkaAdminClient, KafkaProducer
 
-from clickloop.backends import kafka_log
+from clickloop.backends import kafka_consumer, kafka_log
 from clickloop.backends.kafka_log import KafkaLog
 from clickloop.backends.log import Topic
 from clickloop.backends.redis_store import RedisStore
@@ -176,6 +176,37 @@ def test_a_subscription_reads_from_where_it_is_told_and_only_then(log, topic):
             batch = eventually(lambda: subscription.poll(0.1))[0]
             assert (batch.start, batch.end, subscription.positions()) == (start, 3, {0: 3})
             assert [each.value for each in batch.records] == [b"a", b"b", b"c"][start:]
+
+
+def test_a_poll_gives_more_than_what_was_fetched_ahead(kafka, monkeypatch):
+    monkeypatch.setattr(kafka_consumer, "_TOP_UP_MS", 30_000)
+    topic, log = unique_name(), KafkaLog(Settings(kafka=kafka, redis="unused"))
+    log.create([Topic(topic, 1, DAY)])
+    with closing(log), closing(log.subscribe(topic, unique_name())) as subscription:
+        eventually(lambda: subscription.poll(0.1) or subscription.positions())
+        subscription.seek(0, 0)
+        append(log, topic, b"ahead")
+        fetcher = subscription._consumer._fetcher
+        fetcher.send_fetches()
+        eventually(lambda: fetcher._completed_fetches)
+        append(log, topic, b"since")
+        assert [each.value for each in subscription.poll(30)[0].records] == [b"ahead", b"since"]
+
+
+def test_a_log_gives_only_committed_records_from_inside_a_batch_on(kafka):
+    topic, log = unique_name(), KafkaLog(Settings(kafka=kafka, redis="unused"))
+    log.create([Topic(topic, 1, DAY)])
+    options = {"bootstrap_servers": kafka, "transactional_id": topic, "linger_ms": 1_000}
+    with closing(log), closing(KafkaProducer(**options)) as producer:
+        producer.init_transactions()
+        for values, is_kept in (b"abc", True), (b"xyz", False), (b"de", True):
+            producer.begin_transaction()
+            for value in values:
+                producer.send(topic, bytes([value]))
+            producer.flush()
+            (producer.commit_transaction if is_kept else producer.abort_transaction)()
+        read = [(each.offset, each.value) for each in log.read(topic, 0, 1, 10)]
+    assert read == [(1, b"b"), (2, b"c"), (8, b"d"), (9, b"e")]
 
 
 def test_asking_about_a_missing_topic_does_not_make_it(kafka, monkeypatch):

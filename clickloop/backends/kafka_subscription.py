@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 
 from kafka import (
     ConsumerRebalanceListener,
-    KafkaConsumer,
     OffsetAndMetadata,
     TopicPartition,
     errors,
@@ -15,11 +14,11 @@ from kafka.structs import MemberState
 from clickloop.backends.kafka_client import (
     CONSUMER_OPTIONS,
     TIMEOUT_MS,
-    as_records,
     client_options,
     connect,
     failures,
 )
+from clickloop.backends.kafka_consumer import BatchConsumer, Fetched
 from clickloop.backends.log import Batch
 from clickloop.clock import MILLISECOND
 from clickloop.errors import Unavailable
@@ -43,7 +42,7 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
             "max_poll_interval_ms": max(60_000, session_ms),
         }
         options = client_options(settings) | CONSUMER_OPTIONS | membership
-        self._consumer = connect(KafkaConsumer, options)
+        self._consumer: BatchConsumer = connect(BatchConsumer, options)
         self._consumer.subscribe([topic], listener=self)
 
     def poll(self, timeout: float) -> dict[int, Batch]:
@@ -63,7 +62,7 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
                 if start is None:
                     continue
                 where = self._where(partition)
-                if records := as_records(fetched.get(where, ())):
+                if records := fetched.get(where, []):
                     end = records[-1].offset + 1
                 else:  # transaction markers and aborted records move the position too
                     end = self._consumer.position(where, timeout_ms=0) or start
@@ -107,9 +106,9 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
         for where in revoked:
             self._positions.pop(where.partition, None)
 
-    def _fetch(self, timeout: float) -> dict[TopicPartition, list[object]]:
+    def _fetch(self, timeout: float) -> Fetched:
         try:
-            return dict(self._consumer.poll(timeout_ms=timeout * 1_000))
+            return self._consumer.poll_latest(timeout * 1_000)
         except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
             # The caller looks at each partition's extent before it gives a position again.
             for partition in self.positions():
