@@ -315,6 +315,14 @@ def test_new_slots_and_items_past_the_limits_are_dead_letters(open_site, embedde
     assert "more than 3 items" in reasons[-1]
 
 
+def test_items_shown_again_and_again_use_up_none_of_the_limit(open_site, embedded):
+    site = open_site(**embedded, limits={"items": 3})
+    for second in range(4):
+        site.play(impression("a b", second))
+    site.play(impression("c", 5), impression("d", 6))
+    assert site.counts("feed") == {"a": (0, 4), "b": (0, 4), "c": (0, 1)}
+
+
 def test_a_bot_holds_no_more_than_its_limit_and_others_are_counted(open_site, embedded):
     site = open_site(**embedded)
     site.send(*(impression("a", n / 100, user="bot") for n in range(100_000)))

@@ -48,6 +48,7 @@ class SlotState(Struct):
 
     token: str = ""  # changes with its counts, so that readers know when to look
     newest: dict[str, int] = {}  # impression time, under each meaning of success
+    most_items: int | None = None  # that can have been shown; it saves counting them
 
 
 class Checkpoint(Struct):

@@ -9,6 +9,7 @@ from clickloop.errors import BadInput
 
 FORMAT = 2
 _Stored = TypeVar("_Stored")
+_USER_HASHER = blake2b(digest_size=14)
 
 Worker = Literal["bandit", "deers"]
 
@@ -102,7 +103,9 @@ def model_shard(slot: str) -> str:
 
 def user_key(user: str) -> bytes:
     """Of fixed size, and it keeps user ids out of the store and the control topic."""
-    return blake2b(user.encode(), digest_size=14).digest()
+    hasher = _USER_HASHER.copy()  # quicker than making one
+    hasher.update(user.encode())
+    return hasher.digest()
 
 
 def refuse_newer(stored_format: int, what: str) -> None:

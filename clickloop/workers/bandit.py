@@ -1,6 +1,8 @@
 """The bandit worker: every slot's successes and failures, and the items seen in it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
+from operator import attrgetter
 
 from clickloop.clock import MINUTE
 from clickloop.events import DEFAULT_SLOT, Event
@@ -14,6 +16,8 @@ from clickloop.state.deployment import Deployment
 from clickloop.state.layout import FAILURES, SUCCESSES, Series, Worker
 from clickloop.state.touches import note_touches
 from clickloop.workers.role import Refuse, Turn
+
+_ITEMS = attrgetter("items")
 
 
 class BanditRole:
@@ -38,9 +42,8 @@ class BanditRole:
                 refused.add(id(event))
                 refuse(event, f"more than {self._settings.limits.slots} slots without settings")
 
-        sizes = self._deployment.store.sizes([(turn.shard, layout.shown(s)) for s in by_slot])
-        for (slot, impressions), size in zip(by_slot.items(), sizes, strict=True):
-            for event in self._past_item_limit(turn, slot, impressions, size):
+        for slot, impressions in by_slot.items():
+            for event in self._past_item_limit(turn, slot, impressions):
                 refused.add(id(event))
                 refuse(event, f"the slot has more than {self._settings.limits.items} items")
             for event in impressions:
@@ -50,10 +53,10 @@ class BanditRole:
                     turn.touched[slot].update(event.categories)
         return [event for event in events if id(event) not in refused] if refused else events
 
-    def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
+    def absorb(self, turn: Turn, changes: Iterator[tuple[bytes, Changes]]) -> None:
         control, rebuild = self._deployment.control, turn.checkpoint.rebuild
         groups = -(-USER_GROUPS // control.homes)  # of this partition
-        grouped = ((key[0] % groups, each) for key, each in changes.items())
+        grouped = ((key[0] % groups, each) for key, each in changes)
         tallies = tally(grouped, control.rulebook)
         # Newest first, so that no bucket is written in the turn that drops it.
         for cohort in sorted(tallies, key=lambda cohort: -cohort.minute):
@@ -83,13 +86,16 @@ class BanditRole:
             checkpoint.slots[slot] = SlotState()
         return True
 
-    def _past_item_limit(
-        self, turn: Turn, slot: str, impressions: list[Event], size: int
-    ) -> list[Event]:
-        room = self._settings.limits.items - size
-        if room >= sum(len(event.items) for event in impressions):
+    def _past_item_limit(self, turn: Turn, slot: str, impressions: list[Event]) -> list[Event]:
+        state, table = turn.checkpoint.slots[slot], layout.shown(slot)
+        limit, coming = self._settings.limits.items, sum(map(len, map(_ITEMS, impressions)))
+        size = state.most_items
+        if size is None or size + coming > limit:
+            (size,) = self._deployment.store.sizes([(turn.shard, table)])
+        state.most_items, room = size + coming, limit - size
+        if room >= coming:
             return []
-        items, table = list({i for event in impressions for i in event.items}), layout.shown(slot)
+        items = list({item for event in impressions for item in event.items})
         stored = self._deployment.store.get(turn.shard, {table: [i.encode() for i in items]})
         known = {item for item, shown in zip(items, stored[table], strict=True) if shown}
         past = []

@@ -1,5 +1,8 @@
 """The DEERS worker: each user's history, and the replay buffer, of every DEERS slot."""
 
+from collections import defaultdict
+from collections.abc import Iterator
+
 from clickloop.events import Event
 from clickloop.models.attribution import Changes
 from clickloop.models.history import History
@@ -28,16 +31,17 @@ class DeersRole:
         """Events of all slots: an outcome that names none may belong to any."""
         return events if self._slots else []
 
-    def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
-        for slot in self._slots:
-            reset_at, own = self._deployment.control.resets.get(slot, 0), {}
-            for key, each in changes.items():
+    def absorb(self, turn: Turn, changes: Iterator[tuple[bytes, Changes]]) -> None:
+        resets = [(slot, self._deployment.control.resets.get(slot, 0)) for slot in self._slots]
+        by_slot: defaultdict[str, dict[bytes, SlotChanges]] = defaultdict(dict)
+        for key, each in changes:
+            for slot, reset_at in resets:
                 change = SlotChanges.of(each, slot, reset_at)
                 if change.added or change.amended or change.closed:
-                    own[key] = change
-            if own:
-                turn.checkpoint.slots.setdefault(slot, SlotState())
-                self._update(turn, slot, own)
+                    by_slot[slot][key] = change
+        for slot, own in by_slot.items():
+            turn.checkpoint.slots.setdefault(slot, SlotState())
+            self._update(turn, slot, own)
 
     def clear(self, turn: Turn, slot: str) -> None:
         turn.write.drop += layout.histories(slot), layout.lexicon(slot), layout.replay(slot)

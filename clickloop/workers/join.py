@@ -1,11 +1,11 @@
 """Bring a batch of events to their users' ledgers: one bulk read, then pure Python."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from operator import attrgetter
 
 from clickloop.events import Event
-from clickloop.models.attribution import attribute, remember_keys
+from clickloop.models.attribution import Changes, attribute, remember_keys
 from clickloop.models.ledger import Ledger
 from clickloop.state.control import Erased
 from clickloop.state.deployment import Deployment
@@ -13,6 +13,8 @@ from clickloop.state.layout import OPEN, user_key
 from clickloop.state.records import pack, unpack_ledger
 from clickloop.workers.partition import Fates
 from clickloop.workers.role import Refuse, Role, Turn
+
+Users = Iterable[tuple[bytes, Ledger, list[Event]]]  # each one's key, ledger and new events
 
 
 class Join:
@@ -24,6 +26,7 @@ class Join:
         self._deployment = deployment
         self._role = role
         self._turn = turn
+        self._over_limit: list[Event] = []
 
     def add(self, events: list[Event], refuse: Refuse) -> None:
         by_user: defaultdict[str, list[Event]] = defaultdict(list)
@@ -32,7 +35,8 @@ class Join:
         keys = list(map(user_key, by_user))
         for event_type, count in Counter(map(attrgetter("type"), events)).items():
             self.fates[event_type, "counted"] += count
-        for event in self._join(zip(keys, self._load(keys), by_user.values(), strict=True)):
+        self._join(zip(keys, self._load(keys), by_user.values(), strict=True))
+        for event in self._over_limit:
             self.fates[event.type, "counted"] -= 1
             refuse(event, "the user has more open events than the limits allow")
 
@@ -49,25 +53,26 @@ class Join:
         for table in self._role.user_tables(self._turn.checkpoint):
             self._turn.write.delete[table] += keys
 
-    def _join(self, users: Iterable[tuple[bytes, Ledger, list[Event]]]) -> list[Event]:
-        """Returns the events that were over a limit."""
+    def _join(self, users: Users) -> None:
+        self._role.absorb(self._turn, self._attributed(users))
+
+    def _attributed(self, users: Users) -> Iterator[tuple[bytes, Changes]]:
+        """One user at a time: a batch's ledgers together would not fit the processor's cache."""
         control, limits = self._deployment.control, self._deployment.settings.limits
         rulebook, erased, horizon = control.rulebook, control.erased, self._turn.checkpoint.horizon
-        by_user, over_limit = {}, []
         for key, ledger, events in users:
             erasures = erased[key].times if key in erased else ()
             if erasures and self._role.keeps_histories:
                 events = self._since_erasure(ledger, events, erasures[-1])
-            by_user[key] = changes = attribute(ledger, events, rulebook, limits, horizon, erasures)
+            changes = attribute(ledger, events, rulebook, limits, horizon, erasures)
+            yield key, changes
             if changes.unmatched or changes.duplicates or changes.over_limit:
                 self.unmatched.update(changes.unmatched)
                 self._refate(changes.duplicates, "duplicate")
-                over_limit += changes.over_limit
+                self._over_limit += changes.over_limit
                 if len(changes.over_limit) == len(events) > 0 and not changes.closed:
                     continue  # a bot's ledger is large, and has not changed
             self._save(key, ledger)
-        self._role.absorb(self._turn, by_user)
-        return over_limit
 
     def _since_erasure(self, ledger: Ledger, events: list[Event], until: int) -> list[Event]:
         erased = [event for event in events if event.arrived <= until]

@@ -25,7 +25,7 @@ from clickloop.workers.role import Role
 
 TICK_SECONDS = 1.0
 POLL_SECONDS = 0.25
-GATHER_SECONDS = 0.04  # between rounds, so that light traffic still comes in batches
+GATHER_SECONDS = 0.06  # between rounds, so that light traffic still comes in batches
 RETRY_SECONDS = 0.5
 COLLECT_SECONDS = 1.0
 

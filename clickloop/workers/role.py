@@ -2,7 +2,7 @@
 
 import secrets
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -39,8 +39,8 @@ class Role(Protocol):
     def admit(self, turn: Turn, events: list[Event], refuse: Refuse) -> list[Event]:
         """The events that go on to be joined."""
 
-    def absorb(self, turn: Turn, changes: dict[bytes, Changes]) -> None:
-        """Act on what attribution did to each user's ledger."""
+    def absorb(self, turn: Turn, changes: Iterator[tuple[bytes, Changes]]) -> None:
+        """Act on what attribution does to each user's ledger. Each is joined as it is taken."""
 
     def clear(self, turn: Turn, slot: str) -> None:
         """Drop all that is stored for the slot."""
