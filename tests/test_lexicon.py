@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clickloop.backends.store import Write
-from clickloop.clock import DAY, MILLISECOND
+from clickloop.clock import DAY, MILLISECOND, SECOND
 from clickloop.errors import Unavailable
 from clickloop.models.history import History
 from clickloop.models.history_code import expand, squeeze
@@ -16,6 +16,7 @@ from tests.support.events import click, impression
 NAMES = [f"item-{number}" for number in range(300)]
 NUMBERS = {name: number for number, name in enumerate(NAMES)}
 times = st.integers(0, 10**17) | st.integers(0, 10**13).map(lambda ts: ts * MILLISECOND)
+units = st.sampled_from([1, MILLISECOND, SECOND])
 entries = st.tuples(
     times, st.integers(-(10**9) - 1_000, 0), st.sampled_from(NAMES), st.integers(0, 2**16 - 1)
 )
@@ -53,9 +54,12 @@ def shard(open_site, embedded):
     return Shard(open_site(workers=(), **embedded).deployment.store)
 
 
-@given(sequences, sequences)
-def test_any_history_comes_back_from_its_code(clicked, skipped):
-    history = History(clicked, skipped)
+@given(sequences, sequences, units)
+def test_any_history_comes_back_from_its_code(clicked, skipped, unit):
+    def rounded(sequence):
+        return sorted((ts // unit * unit, *rest) for ts, *rest in sequence)
+
+    history = History(rounded(clicked), rounded(skipped))
     assert expand(squeeze(history, NUMBERS), NAMES) == history
 
 
@@ -114,7 +118,7 @@ def test_a_closed_history_of_long_ids_is_small_and_reads_the_same(open_site, emb
     pass_time(8 * DAY)
     site.work_until(lambda: not any(site.deployment.store.sizes([("deers:0", layout.OPEN)])))
     (record,) = site.deployment.store.read(table)[0].values()
-    assert len(record) <= 160
+    assert len(record) <= 100
     assert site.history("u") == {"clicked": items[:10], "skipped": items[10:]}
 
 
