@@ -9,8 +9,8 @@ import pytest
 from msgspec.structs import replace
 
 from clickloop.models.choice import Choice
-from clickloop.models.deers import model
-from clickloop.models.deers.exploration import draw, inclusion_chances
+from clickloop.models.deers import exploration, model
+from clickloop.models.deers.exploration import Lottery, inclusion_chances
 from clickloop.models.deers.ranker import Question, Ranker
 from clickloop.models.deers.shelf import Remainder, Shelf
 from clickloop.models.deers.stockist import Histories
@@ -103,9 +103,23 @@ def test_an_item_too_heavy_to_draw_in_proportion_is_drawn_exactly_once() -> None
     assert chances == pytest.approx([1, 2 / 3, 2 / 3, 2 / 3])
     rng = np.random.default_rng(0)
     for _ in range(100):
-        drawn = set(draw(chances, 3, rng).tolist())
+        drawn = set(Lottery(chances, 3, rng).draw(rng).tolist())
         assert len(drawn) == 3
         assert 0 in drawn
+
+
+def test_a_large_offer_that_is_used_again_keeps_its_chances_for_each_k(
+    weights: bytes, log: "Log", monkeypatch: pytest.MonkeyPatch
+) -> None:
+    monkeypatch.setattr(exploration, "ITEMS_PER_DRAW", 1)
+    ranker, rng, draws = Ranker(weights), np.random.default_rng(0), 3_000
+    shelf = ranker.prepare([*log.categories, "new"], log.categories)
+    offer = ranker.offer(shelf, np.arange(shelf.size))
+    for k in 3, 2:
+        answers = [offer.draw(k, rng) for _ in range(draws)]
+        shares = np.bincount(np.concatenate(answers)) / draws
+        assert shares == pytest.approx(offer.chances(k), abs=0.03)
+        assert len({frozenset(each) for each in answers}) > 4 * shelf.size
 
 
 def test_recall_finds_the_best_of_a_large_shelf_within_what_is_allowed(

@@ -5,6 +5,7 @@ import numpy as np
 from clickloop.models.deers.arrays import Floats, Ints
 
 EVEN_SHARE = 0.5  # of the mean weight, given to every item, so that none is ever out of reach
+ITEMS_PER_DRAW = 1_000  # one shuffle of 100,000 items serves a hundred answers
 
 
 def novelty(shown: Floats) -> Floats:
@@ -31,12 +32,21 @@ def inclusion_chances(weights: Floats, k: int) -> Floats:
     return chances
 
 
-def draw(chances: Floats, k: int, rng: np.random.Generator) -> Ints:
-    """`k` distinct items in random order; an item is at a given position with its chance / k.
+class Lottery:
+    """Draws `k` distinct items in random order; one is at a given position with its chance / k.
 
     Systematic sampling: lay the chances end to end and take the items under k points 1 apart.
+    That holds in any order of the items, so a long row is shuffled only now and then.
     """
-    order = rng.permutation(len(chances)) if k > 1 else np.arange(len(chances))
-    under = np.searchsorted(np.cumsum(chances[order]), rng.random() + np.arange(k), side="right")
-    # Rounding may leave the last points just past the end.
-    return rng.permutation(order[np.minimum(under, len(chances) - k + np.arange(k))])
+
+    def __init__(self, chances: Floats, k: int, rng: np.random.Generator) -> None:
+        self.k, self.draws_left = k, 1 + len(chances) // ITEMS_PER_DRAW
+        self._order = rng.permutation(len(chances)) if k > 1 else np.arange(len(chances))
+        self._ends = chances.take(self._order).cumsum()
+
+    def draw(self, rng: np.random.Generator) -> Ints:
+        self.draws_left -= 1
+        points = np.arange(self.k)
+        under = self._ends.searchsorted(rng.random() + points, side="right")
+        # Rounding may leave the last points just past the end.
+        return rng.permutation(self._order[np.minimum(under, len(self._ends) - self.k + points)])

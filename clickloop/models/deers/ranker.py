@@ -7,7 +7,6 @@ import numpy as np
 
 from clickloop.models.choice import Choice
 from clickloop.models.deers.arrays import Floats, Ints
-from clickloop.models.deers.exploration import draw
 from clickloop.models.deers.frozen import FrozenNetwork
 from clickloop.models.deers.model import refusing_damage, unpack
 from clickloop.models.deers.operations import with_numpy_settings
@@ -24,7 +23,7 @@ from clickloop.models.deers.stockist import (
     side_by_side,
 )
 
-PAIRS_AT_ONCE = 2_048  # of a state and an item: more would not stay in the processor's cache
+PAIRS_AT_ONCE = 4_096  # of a state and an item: more would not stay in the processor's cache
 
 
 class Question(NamedTuple):
@@ -115,7 +114,7 @@ class Ranker:
         best = chosen = (offer.indices if shortlist is None else shortlist)[top]
         scores = q[top]
         if rng.random() < exploration:
-            places = draw(offer.chances(k), k, rng)
+            places = offer.draw(k, rng)
             chosen = offer.indices[places]
             if shortlist is None:
                 scores = q[places]

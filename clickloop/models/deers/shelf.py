@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from clickloop.models.deers.arrays import Flags, Floats, Ints
-from clickloop.models.deers.exploration import inclusion_chances, uncapped_chances
+from clickloop.models.deers.exploration import Lottery, inclusion_chances, uncapped_chances
 from clickloop.models.deers.q_function import Candidates
 from clickloop.models.deers.recall import Recall
 from clickloop.models.deers.stockist import Directory, Stock
@@ -41,6 +41,7 @@ class Offer:
         self.on_shelf = len(allowed)
         self._extras = len(extra.novelty) if extra else 0
         self._allowed = allowed
+        self._lottery: Lottery | None = None
 
     def __len__(self) -> int:
         return self.on_shelf + self._extras
@@ -78,6 +79,13 @@ class Offer:
     def chances(self, k: int) -> Floats:
         """For each of `indices`, the chance of being in a random answer of `k` items."""
         return inclusion_chances(self._novelty, k)
+
+    def draw(self, k: int, rng: np.random.Generator) -> Ints:
+        """A random answer, as places in `indices`."""
+        lottery = self._lottery
+        if lottery is None or lottery.k != k or lottery.draws_left <= 0:
+            lottery = self._lottery = Lottery(self.chances(k), k, rng)
+        return lottery.draw(rng)
 
     def chances_of(self, indices: Ints, k: int) -> list[float]:
         """Where not even a new item could be certain, this need not look at the others."""
