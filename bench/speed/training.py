@@ -17,11 +17,13 @@ from torch import Tensor
 
 from bench.deers_shop import VISIT_GAP, Customer
 from bench.speed.harness import Bench, Cost, Disagreement, measured, print_head, print_row
-from clickloop.models.deers import batches, learner
+from clickloop.models.deers import batches, learner, network
+from clickloop.models.deers.frozen import FrozenNetwork
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.learner import Learner, Report
 from clickloop.models.deers.network import Network
-from clickloop.models.deers.q_function import Candidates, Items
+from clickloop.models.deers.operations import Array
+from clickloop.models.deers.q_function import Candidates, Items, QFunction
 from clickloop.models.trail import Trail
 from clickloop.producers.shop import Shop
 
@@ -38,27 +40,41 @@ class Histories(NamedTuple):
     """States that are still to be encoded."""
 
     history: Items  # [B, 2, N]
-    fold: Tensor  # [B]
+    fold: Array  # [B]
 
-    def take(self, index: Tensor) -> "Histories":
+    def take(self, index: Array) -> "Histories":
         return Histories(Items(*(field[index] for field in self.history)), self.fold[index])
 
 
-class Rerunning(Network):
+class Rerunning(QFunction):
     """Takes each pair of a state and a candidate through the whole network."""
 
-    def encode_states(self, history: Items, fold: Tensor) -> Histories:
+    def encode_states(self, history: Items, fold: Array) -> Histories:
         return Histories(history, fold)
 
-    def forward(self, states: Histories, candidates: Candidates) -> Tensor:
-        shape = len(states.fold), candidates.keys.shape[3]
-        each_pair = states.take(torch.arange(shape[0]).repeat_interleave(shape[1]))
+    def forward(self, states: Histories, candidates: Candidates) -> Array:
+        xp, shape = self.ops.xp, (len(states.fold), candidates.keys.shape[3])
+        each_pair = states.take(xp.arange(math.prod(shape)) // shape[1])
         embedding, traits, *features_first = candidates
         singly = Candidates(
-            *(f.expand(*shape, -1).flatten(0, 1)[:, None] for f in (embedding, traits)),
-            *(f.expand(*f.shape[:-2], *shape).flatten(-2)[..., None] for f in features_first),
+            *(
+                xp.broadcast_to(f, (*shape, f.shape[2])).reshape(-1, 1, f.shape[2])
+                for f in (embedding, traits)
+            ),
+            *(
+                xp.broadcast_to(f, (*f.shape[:-2], *shape)).reshape(*f.shape[:-2], -1, 1)
+                for f in features_first
+            ),
         )
         return super().forward(super().encode_states(*each_pair), singly).reshape(-1, *shape)
+
+
+class RerunningNetwork(Rerunning, Network):
+    pass
+
+
+class RerunningTarget(Rerunning, FrozenNetwork):
+    pass
 
 
 class Buffer(NamedTuple):
@@ -105,7 +121,8 @@ def compare(bench: Bench, list_size: int) -> None:
 @contextmanager
 def rerunning(**batch_constants: float) -> Iterator[None]:
     with ExitStack() as patches:
-        patches.enter_context(patch.object(learner, "Network", Rerunning))
+        patches.enter_context(patch.object(learner, "Network", RerunningNetwork))
+        patches.enter_context(patch.object(network, "FrozenNetwork", RerunningTarget))
         for name, value in batch_constants.items():
             patches.enter_context(patch.object(batches, name, value))
         yield
@@ -129,9 +146,9 @@ def speed_on(buffer: Buffer, updates: int) -> Speed:
     transitions: list[int] = []
     loss_of = learner.loss_of
 
-    def counting_loss(network: Network, batch: batches.Batch) -> Tensor:
+    def counting_loss(online: Network, batch: batches.Batch) -> Tensor:
         transitions.append(len(batch.owner))
-        return loss_of(network, batch)
+        return loss_of(online, batch)
 
     def go_on(costs: list[Cost]) -> Iterator[bool]:
         yield True

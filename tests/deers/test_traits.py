@@ -4,7 +4,9 @@ import numpy as np
 import torch
 
 from clickloop.models.deers.arrays import Flags
-from clickloop.models.deers.traits import FOLDS, Traits, TraitTables, factorise, fold_of, within
+from clickloop.models.deers.hyperparameters import Hyperparameters
+from clickloop.models.deers.layers import FOLDS, fixed_weights
+from clickloop.models.deers.traits import Traits, TraitTables, factorise, fold_of
 
 USERS, ITEMS = 300, 20
 USER, ITEM = np.repeat(np.arange(USERS), ITEMS), np.tile(np.arange(ITEMS), USERS)
@@ -35,8 +37,8 @@ def test_only_a_users_own_fold_knows_nothing_of_their_clicks() -> None:
     before, after = (
         traits_of(clicked).of_item[None, :2] for clicked in (CLICKED, CLICKED ^ (user == USER))
     )
-    folds = torch.arange(FOLDS)[:, None]
-    unchanged = [torch.equal(within(before, fold), within(after, fold)) for fold in folds]
+    masks = torch.from_numpy(fixed_weights(Hyperparameters())["folds"])
+    unchanged = [torch.equal(before * mask, after * mask) for mask in masks]
     assert unchanged == (fold_of(np.array([user])) == np.arange(FOLDS)).tolist()
 
 

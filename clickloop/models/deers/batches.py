@@ -7,8 +7,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from clickloop.models.deers.arrays import Ints
-from clickloop.models.deers.network import Network
+from clickloop.models.deers.arrays import Floats, Ints
+from clickloop.models.deers.frozen import FrozenNetwork
+from clickloop.models.deers.operations import with_numpy_settings
 from clickloop.models.deers.q_function import Items
 from clickloop.models.deers.replay import Replay
 from clickloop.models.deers.steps import GOES_ON, NO_COMPETITOR, OPEN, SKIP
@@ -52,7 +53,7 @@ class Batches:
         self._rng = rng
         self._device = device
 
-    def draw(self, steps: Ints, target: Network) -> Batch:
+    def draw(self, steps: Ints, target: FrozenNetwork) -> Batch:
         replay, all_steps = self._replay, self._replay.steps
         dropout = target.hyperparameters.item_dropout
         shown, owner = replay.impressions_of(steps)
@@ -66,49 +67,49 @@ class Batches:
             share = VALUED_SHARE if target.hyperparameters.discount else 0
             valued = (sequel == GOES_ON) & (self._rng.random(len(steps)) < share)
         goes_on = valued & (sequel == GOES_ON)
-        next_value = torch.zeros(len(steps), device=self._device)
+        next_value = np.zeros(len(steps), np.float32)
         if goes_on.any() and target.hyperparameters.discount:
             # The best of a sample stands in for the best of the catalogue, whatever its size.
             pool = self._rng.choice(self._clicked_items, size=POOL_SIZE)
             q = self.q_values(steps[goes_on] + 1, pool, target)
-            next_value[self._tensor(goes_on)] = q.amax(1)
+            next_value[goes_on] = q.max(1)
+        tensor = self._tensor
         return Batch(
-            history=self._items(all_steps.state[steps], dropout),
-            fold=self._fold(steps),
-            owner=self._tensor(owner),
-            items=self._items(all_steps.item[pair], dropout),
-            rates=self._tensor(replay.rates.when_shown[pair]),
-            feedback=self._tensor(feedback[:, 0]),
-            lead=self._tensor(np.sign(feedback[:, 0] - feedback[:, 1])).float(),
-            size=self._tensor(all_steps.size[steps]).float(),
-            sequel=self._tensor(sequel),
-            valued=self._tensor(valued[owner]).float(),
-            next_value=next_value[self._tensor(owner)],
+            history=Items(*map(tensor, self._items(all_steps.state[steps], dropout))),
+            fold=tensor(fold_of(replay.user[steps])),
+            owner=tensor(owner),
+            items=Items(*map(tensor, self._items(all_steps.item[pair], dropout))),
+            rates=tensor(replay.rates.when_shown[pair]),
+            feedback=tensor(feedback[:, 0]),
+            lead=tensor(np.sign(feedback[:, 0] - feedback[:, 1]).astype(np.float32)),
+            size=tensor(all_steps.size[steps].astype(np.float32)),
+            sequel=tensor(sequel),
+            valued=tensor(valued[owner].astype(np.float32)),
+            next_value=tensor(next_value[owner]),
         )
 
-    @torch.inference_mode()
-    def q_values(self, steps: Ints, pool: Ints, network: Network) -> Tensor:
+    @with_numpy_settings
+    def q_values(self, steps: Ints, pool: Ints, network: FrozenNetwork) -> Floats:
         """Q at these steps, [B, 1 + K]: of the item that led each, and of the K in `pool`."""
         replay = self._replay
-        states = network.encode_states(self._items(replay.steps.state[steps]), self._fold(steps))
+        history, fold = self._items(replay.steps.state[steps]), fold_of(replay.user[steps])
+        states = network.encode_states(history, fold)
         top = replay.steps.item[replay.first[steps]][:, None]
         candidates = (
-            network.encode_candidates(self._items(items), self._tensor(replay.rates.of_item[items]))
+            network.encode_candidates(self._items(items), replay.rates.of_item[items])
             for items in (top, pool[None])
         )
-        return torch.cat([network.score(states, each) for each in candidates], dim=1)
+        outputs = [network.forward(states, each) for each in candidates]
+        q: Floats = network.q(np.concatenate(outputs, axis=2))
+        return q
 
     def _items(self, numbers: Ints, dropout: float = 0.0) -> Items:
-        item_rows = self._item_rows[numbers]
+        numbers = numbers.astype(np.intp)
+        item_rows = self._item_rows.take(numbers)
         if dropout:
             item_rows *= self._rng.random(numbers.shape) >= dropout
-        category = self._replay.category_of[numbers]
-        return Items(
-            *map(self._tensor, (numbers, category, item_rows, self._category_rows[numbers]))
-        )
-
-    def _fold(self, steps: Ints) -> Tensor:
-        return self._tensor(fold_of(self._replay.user[steps]))
+        category = self._replay.category_of.take(numbers)
+        return Items(numbers, category, item_rows, self._category_rows.take(numbers))
 
     def _tensor(self, array: NDArray[np.generic]) -> Tensor:
         return torch.from_numpy(array).to(self._device)

@@ -1,7 +1,6 @@
-"""The Q network on NumPy, with weights that do not change."""
+"""The Q network on NumPy, with weights that seldom or never change."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 from clickloop.models.deers.gru import GruWeights, TwinGru
@@ -31,9 +30,13 @@ class FrozenNetwork(QFunction):
         found: Derived = self._derived[of_weights]
         return found
 
-    def run_grus(self, inputs: Array) -> Array:
-        return self._grus.run(inputs)
+    def refresh(self) -> None:
+        """Call this after changing the weights in place."""
+        self._derived.clear()
 
-    @cached_property
-    def _grus(self) -> TwinGru:
-        return TwinGru(GruWeights(*(self.weight(f"grus.{name}") for name in GruWeights._fields)))
+    def run_grus(self, inputs: Array) -> Array:
+        return self.derived(_twin_gru).run(inputs)
+
+
+def _twin_gru(network: Weighted) -> TwinGru:
+    return TwinGru(GruWeights(*(network.weight(f"grus.{name}") for name in GruWeights._fields)))

@@ -13,6 +13,7 @@ from clickloop.models.deers.operations import Array, Operations
 from clickloop.models.deers.rates import RATES
 
 RECENCIES = (1.0, 0.7, 0.0)  # a match in a history is weighed evenly, by recency, and last only
+FOLDS, RANK = 3, 8  # of the traits
 MATCH_GAIN = 4.0  # a repeat is rare but telling: this speeds up learning what it tells
 
 
@@ -81,6 +82,7 @@ def fixed_weights(h: Hyperparameters) -> dict[str, Floats | Ints]:
     floats = {
         "recency": np.array(RECENCIES)[:, None] ** age,  # [recencies, N]
         "reach": reach.repeat(h.hidden_size, 0)[:, :, None],
+        "folds": FOLDS * np.eye(FOLDS).repeat(RANK, 1)[:, None],  # [FOLDS, 1, T]
         "click_reward": h.click_reward,
         "order_bonus": h.order_reward - h.click_reward,
         "highest_future": h.discount * h.highest_q,

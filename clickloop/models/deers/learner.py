@@ -16,7 +16,7 @@ from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.loss import loss_of
 from clickloop.models.deers.model import Counted, Header, Model, from_bytes, to_bytes
 from clickloop.models.deers.network import Network
-from clickloop.models.deers.optimiser import Optimiser
+from clickloop.models.deers.optimiser import Optimiser, flattened
 from clickloop.models.deers.rates import RATES
 from clickloop.models.deers.replay import Progress, Replay, StepCache
 from clickloop.models.deers.rows import MIN_IMPRESSIONS, assign_rows, rows_by_number
@@ -106,16 +106,18 @@ class Learner:
 
         losses: list[float] = []
         size = self._batch_size(steps)
+        target = self._target.frozen()  # without gradients, NumPy is the quicker
         while self._owed > 0 and (not losses or keep_going()):
-            batch = batches.draw(self._sample(steps, fresh, size), self._target)
+            batch = batches.draw(self._sample(steps, fresh, size), target)
             losses.append(self._update(batch))
+            target.refresh()
             self._owed = max(self._owed - size, 0)
 
         probed = self._rng.integers(len(steps.ts), size=PROBE_STEPS)
         pool = np.unique(self._rng.choice(steps.item, size=PROBE_ITEMS))
-        q = batches.q_values(probed, pool, self._target)
+        q = batches.q_values(probed, pool, target)
         embedded = np.count_nonzero(replay.shown[pool] >= MIN_IMPRESSIONS)
-        flaw = flaw_of(self._target, q, items_differ=bool(embedded > 1))
+        flaw = flaw_of(self._target, torch.from_numpy(q), items_differ=bool(embedded > 1))
         self._keep_or_undo(flaw)
         loss = sum(losses) / len(losses)
         return Report(loss, float(q.min()), float(q.max()), len(losses), len(steps.item), flaw)
@@ -141,10 +143,10 @@ class Learner:
             network.load_state_dict(saved.state_dict())
             share = header.hyperparameters.exploration  # stands until the next round
             self._header = replace(header, hyperparameters=replace(h, exploration=share))
+        self._target = copy.deepcopy(network).requires_grad_(False)  # stays on the processor
         self._online = network.to(self._device)
-        self._target = copy.deepcopy(self._online).requires_grad_(False)
         self._optimiser = Optimiser(self._online)
-        self._pairs = list(zip(self._target.parameters(), self._online.parameters(), strict=True))
+        self._target_weights = flattened(self._target)
         self._progress = Progress(self._header.arrived)
         self._owed = 0.0
         self._last_sane = weights
@@ -209,8 +211,7 @@ class Learner:
         # A young target network follows closely, so as not to cling to its random start.
         self._header.updates += 1
         rate = max(self._hyperparameters.target_rate, 5 / (4 + self._header.updates))
-        for slow, fast in self._pairs:
-            slow.lerp_(fast.detach(), rate)
+        self._target_weights.lerp_(self._optimiser.weights.cpu(), rate)
         return loss.item()
 
 

@@ -6,22 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from clickloop.models.deers.frozen import FrozenNetwork
 from clickloop.models.deers.gru import GruWeights, Step, TwinGru
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.layers import fixed_weights
 from clickloop.models.deers.operations import Array, Operations, with_numpy_settings
 from clickloop.models.deers.q_function import (
-    FOLDS,
     MATCHES,
     OUTPUTS,
     VALUE_AFTER_CLICK,
     VALUE_AFTER_SKIP,
-    Items,
     QFunction,
-    States,
 )
 from clickloop.models.deers.rates import RATES, STAYS_AFTER_CLICK, STAYS_AFTER_SKIP
-from clickloop.models.deers.traits import TraitTables, within
+from clickloop.models.deers.traits import TraitTables
 
 TORCH = Operations(
     torch,
@@ -144,12 +142,10 @@ class Network(QFunction, nn.Module):
         weights = (self.weight(f"grus.{name}") for name in GruWeights._fields)
         return _Grus.apply(inputs, *weights)
 
-    def encode_states(self, history: Items, fold: Tensor | None = None) -> States:
-        """In training, `fold` is [B]: the fold of traits that was fitted without each user."""
-        states = super().encode_states(history)
-        if fold is None:
-            return states
-        return states._replace(traits=within(FOLDS * states.traits, fold))
+    def frozen(self) -> FrozenNetwork:
+        """On the processor, the two share their weights' memory."""
+        weights = {name: each.numpy(force=True) for name, each in self.state_dict().items()}
+        return FrozenNetwork(self.hyperparameters, weights)
 
 
 def _twin_gru(size: int) -> nn.ParameterDict:

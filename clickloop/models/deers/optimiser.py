@@ -1,9 +1,8 @@
 """AdamW for the Q network, with the two sets of weights that learn at a pace of their own."""
 
-from collections import defaultdict
-
 import torch
 from torch import Tensor
+from torch.nn.utils import parameters_to_vector, vector_to_parameters
 from torch.optim.adamw import adamw
 
 from clickloop.models.deers.hyperparameters import Hyperparameters
@@ -17,37 +16,50 @@ class Optimiser:
     """Calls torch's function: its class would import the compiler, which takes seconds."""
 
     def __init__(self, network: Network) -> None:
-        self._groups: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
-        self._moments: dict[Tensor, tuple[Tensor, Tensor, Tensor]] = {}
-        for name, weight in network.named_parameters():
-            self._groups[_rate_and_decay(name, network.hyperparameters)].append(weight)
-            steps = weight.new_zeros(())
-            self._moments[weight] = torch.zeros_like(weight), torch.zeros_like(weight), steps
+        self.weights = flattened(network)
+        paces = _by_pace(network)
+        self._parameters = [each for group in paces.values() for each in group]
+        self._gradients, means, squares = (torch.zeros_like(self.weights) for _ in range(3))
+        sizes = [sum(map(torch.numel, group)) for group in paces.values()]
+        parts = (each.split(sizes) for each in (self.weights, self._gradients, means, squares))
+        steps = [self.weights.new_zeros(()) for _ in paces]
+        self._groups = list(zip(paces, *parts, steps, strict=True))
 
     def descend(self, loss: Tensor) -> None:
-        for weight in self._moments:
-            weight.grad = None
-        torch.autograd.backward(loss)
-        for (rate, decay), weights in self._groups.items():
-            gradients = {weight: weight.grad for weight in weights if weight.grad is not None}
-            means, squares, steps = ([self._moments[w][n] for w in gradients] for n in range(3))
-            with torch.no_grad():
-                adamw(
-                    list(gradients),
-                    list(gradients.values()),
-                    means,
-                    squares,
-                    max_exp_avg_sqs=[],
-                    state_steps=steps,
-                    fused=True,
-                    amsgrad=False,
-                    beta1=0.9,
-                    beta2=0.999,
-                    lr=rate,
-                    weight_decay=decay,
-                    eps=1e-8,
-                    maximize=False,
-                )
+        gradients = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
+        torch.cat([each.flatten() for each in gradients], out=self._gradients)
+        for (rate, decay), weights, gradient, means, squares, steps in self._groups:
+            adamw(
+                [weights],
+                [gradient],
+                [means],
+                [squares],
+                max_exp_avg_sqs=[],
+                state_steps=[steps],
+                fused=True,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=0.999,
+                lr=rate,
+                weight_decay=decay,
+                eps=1e-8,
+                maximize=False,
+            )
+
+
+def flattened(network: Network) -> Tensor:
+    """Moves the weights into one vector, so that one operation can change them all."""
+    parameters = [each for group in _by_pace(network).values() for each in group]
+    vector = parameters_to_vector(parameters).detach()
+    vector_to_parameters(vector, parameters)
+    return vector
+
+
+def _by_pace(network: Network) -> dict[tuple[float, float], list[Tensor]]:
+    groups: dict[tuple[float, float], list[Tensor]] = {}
+    for name, weight in network.named_parameters():
+        groups.setdefault(_rate_and_decay(name, network.hyperparameters), []).append(weight)
+    return groups
 
 
 def _rate_and_decay(name: str, h: Hyperparameters) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.layers import (
+    FOLDS,
     RECENCIES,
     Layer,
     Weighted,
@@ -32,7 +33,6 @@ from clickloop.models.deers.rates import (
 VALUE_AFTER_CLICK, VALUE_AFTER_SKIP = RATES, RATES + 1
 OUTPUTS = RATES + 2
 MATCHES = 2 * len(RECENCIES) + 2
-FOLDS = 3  # of the traits
 ITEM_GAIN = 0.25  # an item's own embedding rests on few impressions: this slows it down
 TRAIT_GAIN = 0.4  # brings a product of traits to the scale of the other matches
 IDENTITY, CATEGORY = range(2)  # an item's keys
@@ -99,8 +99,11 @@ class QFunction:
         """`TwinGru.run`, on this library's arrays."""
         raise NotImplementedError
 
-    def encode_states(self, history: Items) -> States:
-        """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left."""
+    def encode_states(self, history: Items, fold: Array | None = None) -> States:
+        """`history` is [B, 2, N]: the clicked sequence and the skipped, padded on the left.
+
+        In training, `fold` is [B]: the fold of traits that was fitted without each user.
+        """
         ops, layers = self.ops, self.derived(state_layers)
         if not self.hyperparameters.use_skips:
             history = Items(*(field * self.weight("first_only") for field in history))
@@ -111,11 +114,14 @@ class QFunction:
             summary = self.run_grus(ops.contiguous(ops.permute(embedded, (2, 1, 3, 0))))
         else:
             summary = taste.reshape(len(taste), -1).T  # [2E, B]
+        traits = self._traits(history).sum(2) * (TRAIT_GAIN / FOLDS)
+        if fold is not None:
+            traits *= self.weight("folds")[fold]
         head = ops.relu(ops.affine(*layers.head_hidden, summary))
         return States(
             ops.xp.concat([history.identity[:, :, None], history.category[:, :, None]], axis=2),
             taste,
-            self._traits(history).sum(2) * (TRAIT_GAIN / FOLDS),
+            traits,
             ops.affine(*layers.first, summary).T,
             ops.affine(*layers.head_output, head).T,
         )

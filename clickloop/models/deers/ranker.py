@@ -14,14 +14,7 @@ from clickloop.models.deers.q_function import CATEGORY, Candidates, States
 from clickloop.models.deers.rates import RATES
 from clickloop.models.deers.recall import Recall
 from clickloop.models.deers.shelf import Offer, Shelf
-from clickloop.models.deers.stockist import (
-    Directory,
-    Histories,
-    Sequences,
-    Stock,
-    Stockist,
-    side_by_side,
-)
+from clickloop.models.deers.stockist import Directory, Histories, Rows, Sequences, Stock, Stockist
 
 PAIRS_AT_ONCE = 4_096  # of a state and an item: more would not stay in the processor's cache
 
@@ -48,7 +41,7 @@ class Ranker:
             self._stockist = Stockist(self._header, counted, self._network)
             directory = Directory(self._header, {})
             self._new_user = self._states([((), ())], directory)
-            self._q(self._new_user, [self._stock([""], directory)])
+            self._q(self._new_user, [self._stock([""], directory).rows])
 
     @with_numpy_settings
     def prepare(self, items: Sequence[str], categories: Mapping[str, str]) -> Shelf:
@@ -56,13 +49,14 @@ class Ranker:
         directory = Directory(self._header, categories)
         if len(items) <= self.recall_size:
             stock = self._stock(items, directory)
-            return Shelf(directory, stock, self._candidates([stock]) if items else None, None)
+            return Shelf(directory, stock, self._candidates([stock.rows]) if items else None, None)
         starts = range(0, len(items), PAIRS_AT_ONCE)  # in parts, which also lets other threads run
         parts = [self._stock(items[at : at + PAIRS_AT_ONCE], directory) for at in starts]
-        q = np.concatenate([self._q(self._new_user, [part])[0] for part in parts])
+        q = np.concatenate([self._q(self._new_user, [part.rows])[0] for part in parts])
         stock = Stock.joined(parts)
         embedded = np.flatnonzero([item in self._header.item_rows for item in items])
-        recall = Recall(stock.keys[:, CATEGORY], q, embedded, stock.inputs[embedded, :-RATES])
+        keys, inputs, _ = self._stockist.features(stock.rows)
+        recall = Recall(keys[:, CATEGORY], q, embedded, inputs[embedded, :-RATES])
         return Shelf(directory, stock, None, recall)
 
     def offer(self, shelf: Shelf, allowed: Ints, extra: Sequence[str] = ()) -> Offer:
@@ -94,8 +88,8 @@ class Ranker:
         directory = Directory(self._header, categories)
         states, q = self._states(histories, directory), [np.zeros(0, np.float32)] * len(lists)
         for users in _passes({user: len(items) for user, items in enumerate(lists) if items}):
-            stocks = [self._stockist.stock(lists[user], directory, optimism=0) for user in users]
-            for user, row in zip(users, self._q(_of(states, users), stocks), strict=True):
+            rows = [self._stockist.stock(lists[user], directory, optimism=0).rows for user in users]
+            for user, row in zip(users, self._q(_of(states, users), rows), strict=True):
                 q[user] = row[: len(lists[user])]
         return q
 
@@ -119,7 +113,7 @@ class Ranker:
             if shortlist is None:
                 scores = q[places]
             else:
-                scores = self._q(_of(states, [user]), [offer.stock(chosen)])[0]
+                scores = self._q(_of(states, [user]), [offer.rows(chosen)])[0]
         indices = chosen.tolist()
         by_place = zip(offer.chances_of(chosen, k), indices, best.tolist(), strict=True)
         propensities = [
@@ -148,8 +142,8 @@ class Ranker:
             elif size := len(offer if shortlist is None else shortlist):
                 picking[user] = size
         for users in _passes(picking):
-            stocks = [offers[user].stock(shortlists[user]) for user in users]
-            q = self._q(_of(states, users), stocks)
+            rows = [offers[user].rows(shortlists[user]) for user in users]
+            q = self._q(_of(states, users), rows)
             for row, user in enumerate(users):
                 yield user, q[row, : picking[user]]
         for users in _passes(sharing):
@@ -159,12 +153,12 @@ class Ranker:
                 is_whole = offers[user].on_shelf == shelf.size
                 yield user, q[row] if is_whole else q[row].take(offers[user].allowed)
 
-    def _q(self, states: States, stocks: Sequence[Stock]) -> Floats:
-        q: Floats = self._network.score(states, self._candidates(stocks))
+    def _q(self, states: States, lists: Sequence[Rows]) -> Floats:
+        q: Floats = self._network.score(states, self._candidates(lists))
         return q
 
-    def _candidates(self, stocks: Sequence[Stock]) -> Candidates:
-        return self._network.encode_features(side_by_side(stocks))
+    def _candidates(self, lists: Sequence[Rows]) -> Candidates:
+        return self._network.encode_features(self._stockist.side_by_side(lists))
 
     def _states(self, histories: Histories, directory: Directory) -> States:
         return self._network.encode_states(directory.histories(histories))

@@ -10,7 +10,7 @@ from clickloop.models.deers.arrays import Flags, Floats, Ints
 from clickloop.models.deers.exploration import Lottery, inclusion_chances, uncapped_chances
 from clickloop.models.deers.q_function import Candidates
 from clickloop.models.deers.recall import Recall
-from clickloop.models.deers.stockist import Directory, Stock
+from clickloop.models.deers.stockist import Directory, Rows, Stock
 
 
 class Shelf(NamedTuple):
@@ -69,12 +69,16 @@ class Offer:
             return indices
         return np.append(indices, self.shelf.size + np.arange(self._extras))
 
-    def stock(self, indices: Ints | None) -> Stock:
+    def rows(self, indices: Ints | None) -> Rows:
         """Of those items, or all."""
+        on_shelf = self.shelf.stock.rows
         if not self.extra:
-            return self.shelf.stock.take(self.allowed if indices is None else indices)
-        whole = Stock.joined([self.shelf.stock.take(self.allowed), self.extra])
-        return whole if indices is None else whole.take(self.indices.searchsorted(indices))
+            return on_shelf.take(self.allowed if indices is None else indices, axis=0)
+        if indices is None:
+            return np.concatenate([on_shelf.take(self.allowed, axis=0), self.extra.rows])
+        rows, is_extra = on_shelf.take(indices, axis=0, mode="clip"), indices >= len(on_shelf)
+        rows[is_extra] = self.extra.rows[indices[is_extra] - len(on_shelf)]
+        return rows
 
     def chances(self, k: int) -> Floats:
         """For each of `indices`, the chance of being in a random answer of `k` items."""

@@ -6,46 +6,28 @@ from struct import Struct
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from clickloop.models.deers.arrays import Floats, Ints
+from clickloop.models.deers.arrays import Floats
 from clickloop.models.deers.exploration import novelty
 from clickloop.models.deers.model import Counted, Header
 from clickloop.models.deers.q_function import Features, Items, QFunction
-from clickloop.models.deers.rates import CLICKS
+from clickloop.models.deers.rates import CLICKS, RATES
 
 Sequences = tuple[Sequence[str], Sequence[str]]  # clicked and skipped, oldest first
 Histories = Sequence[Sequences]
 _FIELDS = len(Items._fields)
 _PACKED = Struct(f"{_FIELDS}q")
+Rows = NDArray[np.uint8]  # an item's `Features` packed in each, as one piece is quickest to fetch
 
 
 class Stock(NamedTuple):
-    """Items, a row each: the fields of `Features`, and more."""
-
-    keys: Ints
-    inputs: Floats
-    traits: Floats
+    rows: Rows
     novelty: Floats  # [n]
-
-    def take(self, index: Ints) -> "Stock":
-        return Stock._make([field.take(index, axis=0) for field in self])
 
     @staticmethod
     def joined(parts: list["Stock"]) -> "Stock":
         return Stock._make(map(np.concatenate, zip(*parts, strict=True)))
-
-
-def side_by_side(stocks: Sequence[Stock]) -> Features:
-    """[B, K], with the shorter ones padded."""
-    if len(stocks) == 1:
-        keys, inputs, traits, _ = stocks[0]
-        return Features(keys[None], inputs[None], traits[None])
-    shape = len(stocks), max(len(stock.keys) for stock in stocks)
-    padded = Features(*[np.zeros((*shape, each.shape[1]), each.dtype) for each in stocks[0][:-1]])
-    for row, (keys, inputs, traits, _) in enumerate(stocks):
-        filled = row, slice(len(keys))
-        padded.keys[filled], padded.inputs[filled], padded.traits[filled] = keys, inputs, traits
-    return padded
 
 
 class Directory(dict[str | None, bytes]):
@@ -85,6 +67,10 @@ class Directory(dict[str | None, bytes]):
 class Stockist:
     def __init__(self, header: Header, counted: Counted, network: QFunction) -> None:
         self._counted, self._network = counted, network
+        inputs = header.hyperparameters.embedding_size + RATES
+        traits = network.weight("traits.of_item").shape[1]
+        fields = [("keys", "i8", (2,)), ("inputs", "f4", (inputs,)), ("traits", "f4", (traits,))]
+        self._record = np.dtype(fields, align=True)
         self._item_numbers = _numbered(header.items)
         self._category_numbers = _numbered(header.categories)
 
@@ -95,8 +81,25 @@ class Stockist:
         category = np.fromiter(_numbers(self._category_numbers, named), np.intp)
         rates = np.where(item[:, None], counted.item_rates[item], counted.category_rates[category])
         rates[:, CLICKS] += optimism * counted.click_doubt[item]
+        rows = np.zeros((len(items), self._record.itemsize), np.uint8)
         features = self._network.features(directory.described(items), rates)
-        return Stock(*features, novelty(counted.shown[item].astype(np.float64)))
+        for field, value in zip(self.features(rows), features, strict=True):
+            field[...] = value
+        return Stock(rows, novelty(counted.shown[item].astype(np.float64)))
+
+    def features(self, rows: Rows) -> Features:
+        """Views, not copies."""
+        records = rows.view(self._record)[..., 0]
+        return Features(records["keys"], records["inputs"], records["traits"])
+
+    def side_by_side(self, lists: Sequence[Rows]) -> Features:
+        """[B, K], with the shorter lists padded."""
+        if len(lists) == 1:
+            return self.features(lists[0][None])
+        rows = np.zeros((len(lists), max(map(len, lists)), self._record.itemsize), np.uint8)
+        for padded, each in zip(rows, lists, strict=True):
+            padded[: len(each)] = each
+        return self.features(rows)
 
 
 def _key(name: str) -> int:

@@ -10,12 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, one_hot
+from torch.nn.functional import embedding_bag
 
 from clickloop.models.deers.arrays import Flags, Floats, Ints
-from clickloop.models.deers.q_function import FOLDS
+from clickloop.models.deers.layers import FOLDS, RANK
 
-RANK = 8
 ROUNDS = 12
 ITEM_PRECISION, CATEGORY_PRECISION = 8.0, 5.0  # of the priors on traits; that on tastes is 1
 PRIOR_CLICKS = 2.0  # how firmly a user is taken to click as often as others
@@ -49,11 +48,6 @@ class TraitTables(nn.Module):
         put(self.of_category, category_rows, of_category)
         inherited = self.of_category[torch.from_numpy(category_rows[category_of])]
         put(self.of_item, item_rows, of_item - inherited)
-
-
-def within(traits: Tensor, fold: Tensor) -> Tensor:
-    """Mask [B, 2, FOLDS * RANK] so that only each row's `fold` counts."""
-    return traits * one_hot(fold, FOLDS).repeat_interleave(RANK, 1)[:, None]
 
 
 def fold_of(user: Ints) -> Ints:
