@@ -22,7 +22,7 @@ from clickloop.models.deers.frozen import FrozenNetwork
 from clickloop.models.deers.hyperparameters import Hyperparameters
 from clickloop.models.deers.learner import Learner, Report
 from clickloop.models.deers.network import Network
-from clickloop.models.deers.operations import Array
+from clickloop.models.deers.operations import Array, Operations
 from clickloop.models.deers.q_function import Candidates, Items, QFunction
 from clickloop.models.trail import Trail
 from clickloop.producers.shop import Shop
@@ -42,8 +42,9 @@ class Histories(NamedTuple):
     history: Items  # [B, 2, N]
     fold: Array  # [B]
 
-    def take(self, index: Array) -> "Histories":
-        return Histories(Items(*(field[index] for field in self.history)), self.fold[index])
+    def take(self, index: Array, ops: Operations) -> "Histories":
+        *history, fold = (ops.take(index, field) for field in (*self.history, self.fold))
+        return Histories(Items(*history), fold)
 
 
 class Rerunning(QFunction):
@@ -54,7 +55,7 @@ class Rerunning(QFunction):
 
     def forward(self, states: Histories, candidates: Candidates) -> Array:
         xp, shape = self.ops.xp, (len(states.fold), candidates.keys.shape[3])
-        each_pair = states.take(xp.arange(math.prod(shape)) // shape[1])
+        each_pair = states.take(xp.arange(math.prod(shape)) // shape[1], self.ops)
         embedding, traits, *features_first = candidates
         singly = Candidates(
             *(

@@ -7,6 +7,7 @@ import pytest
 import safetensors.numpy
 import torch
 from msgspec.structs import replace
+from threadpoolctl import ThreadpoolController
 
 from clickloop.errors import BadInput
 from clickloop.models.deers import model
@@ -103,6 +104,18 @@ def test_a_round_that_is_stopped_is_made_up_later(log: "Log") -> None:
     assert stopped is not None
     assert rest is not None
     assert (stopped.updates, rest.updates) == (3, whole.updates - 3)
+
+
+def test_updates_keep_numpy_to_one_thread(log: "Log") -> None:
+    blas, threads = ThreadpoolController().select(user_api="blas"), []
+
+    def keep_going() -> bool:
+        threads.append(min(library["num_threads"] for library in blas.info()))
+        return True
+
+    with blas.limit(limits=2):
+        Learner(QUICK, seed=0).train([(trail, 0) for trail in log.trails[:9]], {}, 1, keep_going)
+    assert threads[-1] == 1
 
 
 def test_a_flawed_round_is_undone_and_the_next_is_sane(

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from msgspec.structs import replace
+from threadpoolctl import threadpool_limits
 
 from clickloop.errors import BadInput
 from clickloop.models.deers.arrays import Ints
@@ -107,15 +108,14 @@ class Learner:
         losses: list[float] = []
         size = self._batch_size(steps)
         target = self._target.frozen()  # without gradients, NumPy is the quicker
-        while self._owed > 0 and (not losses or keep_going()):
-            batch = batches.draw(self._sample(steps, fresh, size), target)
-            losses.append(self._update(batch))
-            target.refresh()
-            self._owed = max(self._owed - size, 0)
-
-        probed = self._rng.integers(len(steps.ts), size=PROBE_STEPS)
-        pool = np.unique(self._rng.choice(steps.item, size=PROBE_ITEMS))
-        q = batches.q_values(probed, pool, target)
+        with threadpool_limits(1, "blas"):  # more threads would only spin
+            while self._owed > 0 and (not losses or keep_going()):
+                losses.append(self._update(batches.draw(self._sample(steps, fresh, size), target)))
+                target.refresh()
+                self._owed = max(self._owed - size, 0)
+            probed = self._rng.integers(len(steps.ts), size=PROBE_STEPS)
+            pool = np.unique(self._rng.choice(steps.item, size=PROBE_ITEMS))
+            q = batches.q_values(probed, pool, target)
         embedded = np.count_nonzero(replay.shown[pool] >= MIN_IMPRESSIONS)
         flaw = flaw_of(self._target, torch.from_numpy(q), items_differ=bool(embedded > 1))
         self._keep_or_undo(flaw)

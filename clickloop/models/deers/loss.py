@@ -16,7 +16,7 @@ def loss_of(network: Network, batch: Batch) -> Tensor:
     h = network.hyperparameters
     states = network.encode_states(batch.history, batch.fold)
     if len(batch.owner) > len(batch.size):  # some lists hold several impressions
-        states = states.take(batch.owner)
+        states = states.take(batch.owner, network.ops)
     outputs = network(states, network.encode_candidates(batch.items, batch.rates))
     # Feedback says which item pays more now, not later. So where Q is factored, the pairwise term
     # moves only its immediate part; otherwise it would teach that bait keeps customers.

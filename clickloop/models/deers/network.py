@@ -24,9 +24,10 @@ from clickloop.models.deers.traits import TraitTables
 TORCH = Operations(
     torch,
     torch.ones(()),
-    floats=lambda tensor: tensor.contiguous().float(),
+    floats=lambda flags: flags.contiguous().view(torch.uint8).float(),  # bools convert slowly
     contiguous=Tensor.contiguous,
     permute=torch.permute,
+    take=lambda rows, table: table.index_select(0, rows),
     lookup=lambda rows, table: nn.functional.embedding(rows, table, padding_idx=0),
     dot=torch.mm,
     affine=torch.addmm,

@@ -15,9 +15,10 @@ _R = TypeVar("_R")
 class Operations(NamedTuple):
     xp: Any  # the library itself, for all that both call by one name
     one: Array  # NumPy would convert a Python number at every use
-    floats: Callable[[Array], Array]  # contiguous ones
+    floats: Callable[[Array], Array]  # from flags, contiguous
     contiguous: Callable[[Array], Array]
     permute: Callable[[Array, tuple[int, ...]], Array]
+    take: Callable[[Array, Array], Array]  # rows, table
     lookup: Callable[[Array, Array], Array]  # rows, table; row 0 never learns
     dot: Callable[[Array, Array], Array]  # of two matrices
     affine: Callable[[Array, Array, Array], Array]  # bias + weight @ inputs
@@ -28,6 +29,10 @@ class Operations(NamedTuple):
 
 _ONE = np.ones((), np.float32)
 _ZEROS = np.zeros(2**19, np.float32)  # never written, so they take no memory
+
+
+def _take(rows: Array, table: Array) -> Array:
+    return table.take(rows, axis=0)
 
 
 def _affine(bias: Array, weight: Array, inputs: Array) -> Array:
@@ -48,7 +53,8 @@ NUMPY = Operations(
     floats=lambda array: array.astype(np.float32, order="C"),
     contiguous=np.ascontiguousarray,
     permute=np.ndarray.transpose,
-    lookup=lambda rows, table: table.take(rows, axis=0),
+    take=_take,
+    lookup=_take,
     dot=np.ndarray.dot,
     affine=_affine,
     lerp=lambda start, end, weight: start + weight * (end - start),

@@ -21,7 +21,9 @@ class Optimiser:
         self._parameters = [each for group in paces.values() for each in group]
         self._gradients, means, squares = (torch.zeros_like(self.weights) for _ in range(3))
         sizes = [sum(map(torch.numel, group)) for group in paces.values()]
-        parts = (each.split(sizes) for each in (self.weights, self._gradients, means, squares))
+        parts = (
+            torch.split(each, sizes) for each in (self.weights, self._gradients, means, squares)
+        )
         steps = [self.weights.new_zeros(()) for _ in paces]
         self._groups = list(zip(paces, *parts, steps, strict=True))
 

@@ -64,8 +64,8 @@ class States(NamedTuple):
     first_layer: Array  # [B, 2H] the state's part of it
     baseline: Array  # [B, OUTPUTS] from the state-only head
 
-    def take(self, index: Array) -> "States":
-        return States(*(field[index] for field in self))
+    def take(self, index: Array, ops: Operations) -> "States":
+        return States._make([ops.take(index, field) for field in self])
 
 
 class Candidates(NamedTuple):
@@ -155,14 +155,12 @@ class QFunction:
         """The outputs for every pair, [OUTPUTS, B, K]; `q` turns them into Q values."""
         ops, layers = self.ops, self.derived(pair_layers)
         shape = -1, len(states.taste), candidates.keys.shape[3]
+        first_layer = candidates.first_layer + states.first_layer.T[:, :, None]
         if not self.is_factored:
-            first_layer = candidates.first_layer + states.first_layer.T[:, :, None]
             outputs = ops.affine(*layer(self, "head"), self._joint(layers.joint, first_layer))
             return outputs.reshape(shape)
         matches = self._matches(states, candidates)
-        first_layer = ops.dot(layers.first, matches).reshape(shape)
-        first_layer += candidates.first_layer
-        first_layer += states.first_layer.T[:, :, None]
+        first_layer = ops.affine(first_layer.reshape(len(first_layer), -1), layers.first, matches)
         direct = ops.dot(layers.direct, matches)
         outputs = ops.affine(direct, layers.head, self._joint(layers.joint, first_layer))
         return outputs.reshape(shape) + candidates.baseline + states.baseline.T[:, :, None]
@@ -211,7 +209,7 @@ class QFunction:
         return traits
 
     def _joint(self, joint: Layer, first_layer: Array) -> Array:
-        """From [2H, B, K] to [H, BK]."""
+        """From [2H, ...] to [H, BK]."""
         ops = self.ops
         return ops.relu(ops.affine(*joint, ops.relu(first_layer).reshape(len(first_layer), -1)))
 
@@ -222,7 +220,7 @@ class QFunction:
         def alike(history: Array, candidate: Array) -> Array:
             return (history @ candidate.mT).swapaxes(0, 1).reshape(2, 1, -1)
 
-        same = ops.permute(states.keys, (1, 2, 3, 0))[..., None] == candidates.keys
+        same = ops.contiguous(ops.permute(states.keys, (1, 2, 3, 0)))[..., None] == candidates.keys
         times = self.weight("recency") @ ops.floats(same).reshape(4, length, -1)
         times += ops.one  # NumPy's log1p is not vectorised
         matches = [

@@ -9,7 +9,7 @@ from clickloop.models.choice import Choice
 from clickloop.models.deers.arrays import Floats, Ints
 from clickloop.models.deers.frozen import FrozenNetwork
 from clickloop.models.deers.model import refusing_damage, unpack
-from clickloop.models.deers.operations import with_numpy_settings
+from clickloop.models.deers.operations import NUMPY, with_numpy_settings
 from clickloop.models.deers.q_function import CATEGORY, Candidates, States
 from clickloop.models.deers.rates import RATES
 from clickloop.models.deers.recall import Recall
@@ -186,7 +186,4 @@ def _passes(sizes: dict[int, int]) -> Iterator[list[int]]:
 
 def _of(states: States, users: list[int]) -> States:
     """`users` ascend."""
-    if len(users) == len(states.taste):
-        return states
-    is_run = users[-1] - users[0] < len(users)
-    return states.take(slice(users[0], users[-1] + 1) if is_run else np.array(users))
+    return states if len(users) == len(states.taste) else states.take(np.array(users), NUMPY)
