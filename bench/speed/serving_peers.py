@@ -71,16 +71,19 @@ def deers(encodes_once: bool) -> Scorer:
     """clickloop's network and weights on torch. The plain pass takes a batch of (state, item)
     pairs; the other encodes the state once a request, and the catalogue once."""
     import torch
+    from threadpoolctl import threadpool_limits
 
     from clickloop.models.deers.model import from_bytes
     from clickloop.models.deers.q_function import Items
     from clickloop.models.deers.rates import CLICKS
 
     torch.set_num_threads(1)
+    threadpool_limits(1, "blas")  # the network's GRUs run on NumPy
 
     @cache
     def load(slot: str) -> tuple:
         header, network, counted = from_bytes(read_once(f"peer:model:{slot}"))
+        network.derived = cache(network.derived)  # the weights never change
         categories = catalogue(slot)
         index, kinds = numbered(categories), numbered(set(categories.values()))
         counted_items, counted_kinds = numbered(header.items), numbered(header.categories)

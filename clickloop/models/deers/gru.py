@@ -49,7 +49,8 @@ class TwinGru:
         """From [N, 2, E, B] to the last hidden states, [2E, B]. Call it with NumPy's settings."""
         length, _, size, count = inputs.shape
         seen = (self._from_input @ inputs[:, None]).reshape(length, 6 * size, count)
-        seen_gates, seen_new = seen[:, : 4 * size], seen[:, 4 * size :] + self._new_bias
+        seen_gates, seen_new = seen[:, : 4 * size], seen[:, 4 * size :]
+        seen_new += self._new_bias
 
         before = np.zeros((2 * size + 1, count), np.float32)
         before[-1] = one = NUMPY.one

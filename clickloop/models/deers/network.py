@@ -42,17 +42,18 @@ class _Grus(torch.autograd.Function):
 
     @staticmethod
     @with_numpy_settings
-    def forward(ctx: Any, *tensors: Tensor) -> Tensor:
+    def forward(ctx: Any, is_learning: bool, *tensors: Tensor) -> Tensor:
         ctx.inputs, *weights = (tensor.numpy(force=True) for tensor in tensors)
         ctx.grus = TwinGru(GruWeights(*weights))
-        ctx.trace = list[Step]() if any(ctx.needs_input_grad) else None
+        ctx.trace = list[Step]() if is_learning else None
         return torch.from_numpy(ctx.grus.run(ctx.inputs, ctx.trace)).to(tensors[0].device)
 
     @staticmethod
     @with_numpy_settings
-    def backward(ctx: Any, of_last: Tensor) -> tuple[Tensor, ...]:
+    def backward(ctx: Any, of_last: Tensor) -> tuple[Tensor | None, ...]:
         of_inputs, of_weights = ctx.grus.gradients(ctx.inputs, ctx.trace, of_last.numpy(force=True))
-        return tuple(torch.from_numpy(each).to(of_last.device) for each in (of_inputs, *of_weights))
+        gradients = (torch.from_numpy(each).to(of_last.device) for each in (of_inputs, *of_weights))
+        return None, *gradients
 
 
 class Network(QFunction, nn.Module):
@@ -141,7 +142,7 @@ class Network(QFunction, nn.Module):
 
     def run_grus(self, inputs: Array) -> Array:
         weights = (self.weight(f"grus.{name}") for name in GruWeights._fields)
-        return _Grus.apply(inputs, *weights)
+        return _Grus.apply(torch.is_grad_enabled(), inputs, *weights)
 
     def frozen(self) -> FrozenNetwork:
         """On the processor, the two share their weights' memory."""

@@ -62,6 +62,15 @@ NUMPY = Operations(
     relu=_relu,
 )
 
+
+def keep_freed_memory() -> None:
+    """Free a large block: glibc keeps free memory only up to twice the largest one so far.
+
+    Otherwise every pass takes its arrays from the system anew, which can double its cost.
+    """
+    np.empty(16 * 2**20, np.uint8)
+
+
 _SETTINGS = Context()  # NumPy keeps its settings in one, and to make them anew takes far longer
 _SETTINGS.run(np.seterr, over="ignore")
 _SETTINGS.run(np.setbufsize, 256)

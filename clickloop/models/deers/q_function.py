@@ -19,7 +19,7 @@ from clickloop.models.deers.layers import (
     pair_layers,
     state_layers,
 )
-from clickloop.models.deers.operations import Array, Operations
+from clickloop.models.deers.operations import Array, Operations, keep_freed_memory
 from clickloop.models.deers.rates import (
     CLICKS,
     ORDERS,
@@ -85,6 +85,7 @@ class QFunction:
 
     def __init__(self, hyperparameters: Hyperparameters) -> None:
         super().__init__()
+        keep_freed_memory()
         self.hyperparameters = hyperparameters
         self.is_factored = hyperparameters.network == "factored"
 
