@@ -3,11 +3,12 @@
 The trainer is stopped once there is a model: on two cores it would take one.
 """
 
+import gc
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain, islice, product
 from random import Random
 from statistics import median, quantiles
 from uuid import uuid4
@@ -79,6 +80,7 @@ def waits_under(site: Backlog, api: Service, rate: float, seconds: float, size: 
     banner = Stream(count // 2 + 1, items=size)
     stock(site, api, slot, banner.items)
     records, waits, earlier = mixed(count, slot, banner), [], []
+    gc.freeze()  # a collection here would count as waiting
     with ThreadPoolExecutor(1) as threads:
         started = time.monotonic()
         load = threads.submit(publish, paced(records, rate), site.bench.kafka.bootstrap, site.topic)
@@ -105,5 +107,5 @@ def run(bench: Bench) -> None:
                 eventually(lambda: api.recommend(SLOT)["model"], seconds=300, pause=0.5)
             titles = "New ad, median ms", "p99", "New history, median ms", "p99"
             print_head("Events a second", "Ads", "Probes", *titles)
-            for share, size in (0.1, 9), (0.5, 9), (0.1, 10_000), (0.5, 10_000):
+            for share, size in product((0.1, 0.25, 0.5), (9, 10_000)):
                 waits_under(site, api, share * most, max(SECONDS * bench.scale, 3), size)

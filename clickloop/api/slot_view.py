@@ -73,6 +73,7 @@ class SlotViewer:
         self._lock = threading.Lock()
         self.used_at = time.monotonic()
         self.rests_until = 0.0
+        self.cost = 0.0  # seconds of a refresh, smoothed
         self.is_changing = False  # as of its last refresh
         self._read_catalogue()
         self.view = self._build(None)

@@ -21,8 +21,7 @@ STORE_SECONDS = 0.05
 LOG_SECONDS = 0.2
 SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
 EAGER_SLOTS = 20
-REST_FACTOR = 8  # a slot rests so many times as long as its refresh took
-SHARED_REST_FACTOR = 5  # or this times the number that are changing, which bounds them all together
+REST_FACTOR = 4  # a slot is refreshed once in so many times as long as that takes, at most
 LONGEST_SHARED_REST_SECONDS = 2.0
 
 
@@ -116,17 +115,15 @@ class Views:
         with suppress(Unavailable):
             checkpoints = self._checkpoints()
             declared, viewers = self._declared(), self._viewers
-            changing = {slot for slot, viewer in viewers.items() if viewer.is_changing}
-            # Anyone can name slots, so those must not hold up the declared ones.
-            rivals = {True: len(changing & declared), False: len(changing)}
+            changing = {slot: each.cost for slot, each in viewers.items() if each.is_changing}
             for slot, viewer in viewers.items():
                 if (started := time.monotonic()) >= viewer.rests_until:
                     before = time.thread_time()
                     viewer.refresh(checkpoints, SLOT_SECONDS)
-                    cost = time.thread_time() - before
-                    shared = SHARED_REST_FACTOR * rivals[slot in declared] * cost
-                    rest = max(REST_FACTOR * cost, min(shared, LONGEST_SHARED_REST_SECONDS))
-                    viewer.rests_until = started + rest
+                    viewer.cost += (time.thread_time() - before - viewer.cost) / 4
+                    # Anyone can name slots, so those must not hold up the declared ones.
+                    rivals = changing.keys() & declared if slot in declared else changing
+                    viewer.rests_until = started + _rest(viewer.cost, [changing[r] for r in rivals])
 
     def _follow_control(self) -> None:
         control, log = self._deployment.control, self._deployment.log
@@ -167,3 +164,9 @@ class Views:
             for slot in others[: -self._deployment.settings.limits.slots]:
                 del viewers[slot]
             self._viewers = viewers
+
+
+def _rest(cost: float, rivals: list[float]) -> float:
+    """The slots that are changing share one allowance, and a small one leaves more to the rest."""
+    shared = REST_FACTOR * sum(min(each, cost) for each in rivals)
+    return max(REST_FACTOR * cost, min(shared, LONGEST_SHARED_REST_SECONDS))

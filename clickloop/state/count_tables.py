@@ -24,7 +24,7 @@ class Column(NamedTuple):
 
     def patched(self, newer: "Column") -> "Column":
         """Fields are only ever deleted with their table."""
-        is_kept = ~np.isin(self.codes, newer.codes)
+        is_kept = np.isin(self.codes, newer.codes, invert=True, kind="table")
         return Column(*(np.append(old[is_kept], new) for old, new in zip(self, newer, strict=True)))
 
 
