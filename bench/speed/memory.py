@@ -125,9 +125,9 @@ def closing_cost(bench: Bench) -> None:
 
 def run(bench: Bench) -> None:
     print_head("In Redis, with UUIDs for ids", "Bytes", "GiB a million")
-    for items in 10_000, 100_000:
-        idle_users(bench, items)
-    idle_users(bench, 10_000, is_fine=True)
+    for is_fine in False, True:
+        for items in 10_000, 100_000:
+            idle_users(bench, items, is_fine)
     for impressions in 1, 20:
         open_impressions(bench, impressions)
     closing_cost(bench)
