@@ -1,6 +1,8 @@
 """One contract for every log, and one for every store."""
 
 import asyncio
+import sqlite3
+import time
 from contextlib import closing
 from random import Random
 
@@ -176,6 +178,16 @@ def test_a_subscription_reads_from_where_it_is_told_and_only_then(log, topic):
             batch = eventually(lambda: subscription.poll(0.1))[0]
             assert (batch.start, batch.end, subscription.positions()) == (start, 3, {0: 3})
             assert [each.value for each in batch.records] == [b"a", b"b", b"c"][start:]
+
+
+def test_a_new_file_that_another_role_is_setting_up_is_waited_for(tmp_path, monkeypatch):
+    path = tmp_path / "log.sqlite"
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        monkeypatch.setattr(time, "sleep", lambda _: other.rollback())
+        with closing(SqliteLog(path)) as log:
+            log.create([Topic("t", 1, DAY)])
+            assert append(log, "t", b"a") == [0]
 
 
 def test_a_poll_gives_more_than_what_was_fetched_ahead(kafka, monkeypatch):

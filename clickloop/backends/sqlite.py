@@ -2,12 +2,15 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
 
 from clickloop.errors import BadInput, Unavailable
+
+_WAIT_SECONDS = 20
 
 
 class Database:
@@ -21,7 +24,7 @@ class Database:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             connection = self._connection()
             connection.execute(f"PRAGMA page_size = {page_size}")  # a file keeps its first
-            connection.execute("PRAGMA journal_mode = WAL")
+            _use_wal(connection)
             connection.executescript(schema)
         except (OSError, sqlite3.Error) as error:
             raise BadInput(f"cannot use {path}: {error}") from None
@@ -42,10 +45,25 @@ class Database:
 
     def _connection(self) -> sqlite3.Connection:
         if not hasattr(self._local, "connection"):
-            self._local.connection = sqlite3.connect(self._path, timeout=20, isolation_level=None)
+            self._local.connection = sqlite3.connect(
+                self._path, timeout=_WAIT_SECONDS, isolation_level=None
+            )
             self._local.connection.executescript(
                 f"PRAGMA synchronous = {self._synchronous}; PRAGMA cache_size = -32000;"
                 "PRAGMA journal_size_limit = 67108864;"
             )
         connection: sqlite3.Connection = self._local.connection
         return connection
+
+
+def _use_wal(connection: sqlite3.Connection) -> None:
+    """For this one lock SQLite does not wait, and roles that start together all want it."""
+    deadline = time.monotonic() + _WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode = WAL")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorname != "SQLITE_BUSY" or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
