@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from math import isclose
+from statistics import median
 
 from bench.speed.harness import Bench, Disagreement, print_head, print_row
 from bench.speed.serving_load import CONNECTIONS, Load, Run
@@ -10,6 +11,7 @@ from bench.speed.serving_sites import Site, names, new_users, visit
 from clickloop.models.bandit.reference import NINE_ADS
 from tests.support.processes import Service
 
+ROUNDS = 3  # in which clickloop and its peer take turns; the medians count
 BODIES = 2_000  # different requests to the bandit, sent in turn
 SLOTS = [f"slot-{number}" for number in range(100)]
 FEEDS = {f"feed-{size}": size for size in (100, 1_000, 100_000)}
@@ -57,7 +59,6 @@ def bandit(bench: Bench) -> None:
         case(
             "50 `candidates` of 1,000", ["ads-1000"], more=picked(site, "candidates", thousand, 50)
         )
-        case("9 ads in each of 10 slots", SLOTS[:10])
         case("9 ads in each of 100 slots", SLOTS)
         case("9 ads, one client", ["ads-9"], connections=1)
         with site.service("up") as up:
@@ -71,7 +72,8 @@ def events(site: Site, api: Service, users: list[str]) -> None:
     shown = [visit("posted", user, ["item-1"], [])[0] | {"id": user} for user in users]
     for size, connections in (1, 1), (1, CONNECTIONS), (100, CONNECTIONS), (1_000, 4):
         bodies = [shown[at : at + size] for at in range(0, len(shown), size)]
-        done = Load(site.bench, "/v1/events", bodies).flat_out(api, connections)
+        load = Load(site.bench, "/v1/events", bodies)
+        done = typical([load.flat_out(api, connections) for _ in range(ROUNDS)])
         rates = (f"{size * each:,.0f}" for each in (done.rate, done.cpu_rate))
         title = f"{size:,} a request, {connections} at once"
         print_row(title, *rates, f"{done.median:.1f}", f"{done.p99:.1f}")
@@ -138,17 +140,24 @@ def compare(
     is_paced: bool = True,
 ) -> None:
     load, before = Load(bench, "/v1/recommend", bodies), decisions(api)
-    ours = load.flat_out(api, connections)
-    at_half = f"{load.paced(api, ours.rate / 2).p99:.1f}" if is_paced and connections > 1 else ""
+    servers = [api, peer] if peer else [api]
+    rounds = [[load.flat_out(each, connections) for each in servers] for _ in range(ROUNDS)]
+    ours, *others = map(typical, zip(*rounds, strict=True))
+    at_half = ""
+    if is_paced and connections > 1:
+        at_half = f"{typical([load.paced(api, ours.rate / 2) for _ in range(ROUNDS)]).p99:.1f}"
     made = decisions(api) - before
     if made["unlogged"]:
         raise Disagreement(f"{made['unlogged']:,.0f} decisions were not logged")
     cells = [*figures(ours), at_half, f"{made['degraded'] / made['all']:.1%}"]
-    if peer:
-        theirs = load.flat_out(peer, connections)
+    for theirs in others:
         ratios = ours.rate / theirs.rate, ours.cpu_rate / theirs.cpu_rate
         cells += *figures(theirs), *(f"{each:.1f}x" for each in ratios)
     print_row(title, *cells, *[""] * (10 - len(cells)))
+
+
+def typical(runs: Sequence[Run]) -> Run:
+    return Run._make(map(median, zip(*runs, strict=True)))
 
 
 def figures(done: Run) -> list[str]:

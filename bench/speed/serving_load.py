@@ -10,7 +10,7 @@ from bench.speed.harness import Bench, Disagreement, measured
 from tests.servers.programs import require
 from tests.support.processes import Service
 
-SECONDS = 3
+SECONDS = 2
 WAIT_MS = 100  # until every connection is accepted, which a busy server is slow to do
 CONNECTIONS = 32
 PACED_CONNECTIONS = 128
