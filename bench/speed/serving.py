@@ -82,12 +82,11 @@ def events(site: Site, api: Service, users: list[str]) -> None:
 def deers(bench: Bench) -> None:
     config = "".join(f'[slots.{slot}]\npolicy = "deers"\nretrain_every = "2s"\n' for slot in FEEDS)
     with Site(bench, config) as site:
-        api, *workers = site.start(*(site.service("run", r) for r in ("api", "bandit", "deers")))
+        api, _, worker = site.start(*(site.service("run", r) for r in ("api", "bandit", "deers")))
         users = {slot: site.fill_feed(api, slot, size) for slot, size in FEEDS.items()}
         api.settle()
         site.train(api, users)
-        for worker in workers:
-            worker.terminate()
+        worker.terminate()  # the peers hold copies of the histories
         plain, once = site.start(site.peer("plain"), site.peer("once"))
         small, medium, large = FEEDS
         everything, thousand = names(FEEDS[large]), names(1_000)
@@ -111,6 +110,8 @@ def deers(bench: Bench) -> None:
         case("100 items, one client", small, connections=1)
         case("100,000 items", large, None)
         case("100,000 items, k=10, 20 excluded", large, None, more=lambda: excluding() | {"k": 10})
+        with site.changing({large: dict.fromkeys(everything, 0.1)}):
+            case("100,000 items, whose counts change", large, None)
         print_comparison_head("DEERS", "torch, state encoded once")
         case("100 items", small, once, is_paced=False)
         case("1,000 items", medium, once, is_paced=False)

@@ -22,6 +22,7 @@ LOG_SECONDS = 0.2
 SLOT_SECONDS = 0.05  # of reading before the next slot has its turn
 EAGER_SLOTS = 20
 REST_FACTOR = 4  # a slot is refreshed once in so many times as long as that takes, at most
+MODEL_REST = 4  # times that, for a slot with a model: counts only tell it which items there are
 LONGEST_SHARED_REST_SECONDS = 2.0
 
 
@@ -123,7 +124,8 @@ class Views:
                     viewer.cost += (time.thread_time() - before - viewer.cost) / 4
                     # Anyone can name slots, so those must not hold up the declared ones.
                     rivals = changing.keys() & declared if slot in declared else changing
-                    viewer.rests_until = started + _rest(viewer.cost, [changing[r] for r in rivals])
+                    rest = _rest(viewer.cost, [changing[rival] for rival in rivals])
+                    viewer.rests_until = started + rest * (MODEL_REST if viewer.view.model else 1)
 
     def _follow_control(self) -> None:
         control, log = self._deployment.control, self._deployment.log
