@@ -9,7 +9,7 @@ from random import Random
 import pytest
 from kafka import KafkaAdminClient, KafkaProducer
 
-from clickloop.backends import kafka_consumer, kafka_log
+from clickloop.backends import kafka_log, kafka_subscription
 from clickloop.backends.kafka_log import KafkaLog
 from clickloop.backends.log import Topic
 from clickloop.backends.redis_store import RedisStore
@@ -191,7 +191,7 @@ def test_a_new_file_that_another_role_is_setting_up_is_waited_for(tmp_path, monk
 
 
 def test_a_poll_gives_more_than_what_was_fetched_ahead(kafka, monkeypatch):
-    monkeypatch.setattr(kafka_consumer, "_TOP_UP_MS", 30_000)
+    monkeypatch.setattr(kafka_subscription, "_TOP_UP_MS", 30_000)
     topic, log = unique_name(), KafkaLog(Settings(kafka=kafka, redis="unused"))
     log.create([Topic(topic, 1, DAY)])
     with closing(log), closing(log.subscribe(topic, unique_name())) as subscription:

@@ -6,6 +6,7 @@ import threading
 
 import pytest
 
+from clickloop.api.recent_histories import RecentHistories
 from clickloop.api.recommender import Recommender, in_holdout
 from clickloop.api.schemas import Ask
 from clickloop.api.views import Views
@@ -109,7 +110,8 @@ def test_retired_and_excluded_items_are_never_served(open_site, embedded, source
     everywhere = [ItemEdit(item, active=False) for item in ("retired-everywhere", "never-shown")]
     edit_items(site.deployment, EVERY_SLOT, everywhere, add=False)
     views.refresh()
-    recommender = Recommender(site.deployment, views)
+    histories = RecentHistories(site.deployment, views.store_pulse)
+    recommender = Recommender(site.deployment, views, histories)
     askers = [user for user in users if in_holdout(user, 0.5) == (source == "holdout")] * 4
 
     async def served(**ask):

@@ -10,7 +10,7 @@ import argparse
 import json
 import os
 from collections.abc import Awaitable, Callable
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import redis.asyncio
@@ -72,26 +72,18 @@ def deers(encodes_once: bool) -> Scorer:
     pairs; the other encodes the state once a request, and the catalogue once."""
     import torch
 
+    from bench.speed.torch_grus import run_torch_grus
     from clickloop.models.deers.model import from_bytes
     from clickloop.models.deers.q_function import Items
     from clickloop.models.deers.rates import CLICKS
 
     torch.set_num_threads(1)
 
-    def torch_grus(network) -> Callable[[torch.Tensor], torch.Tensor]:
-        size = network.hyperparameters.embedding_size
-        grus = [torch.nn.GRU(size, size) for _ in range(2)]
-        names = "input_weight", "hidden_weight", "input_bias", "hidden_bias"
-        for side, gru in enumerate(grus):
-            for own, name in zip(gru.parameters(), names, strict=True):
-                own.data = network.weight(f"grus.{name}")[side].reshape(own.shape)
-        return lambda x: torch.cat([gru(x[:, side].mT)[1][0].T for side, gru in enumerate(grus)])
-
     @cache
     def load(slot: str) -> tuple:
         header, network, counted = from_bytes(read_once(f"peer:model:{slot}"))
         network.derived = cache(network.derived)  # the weights never change
-        network.run_grus = torch_grus(network)
+        network.run_grus = partial(run_torch_grus, network)
         categories = catalogue(slot)
         index, kinds = numbered(categories), numbered(set(categories.values()))
         counted_items, counted_kinds = numbered(header.items), numbered(header.categories)

@@ -1,13 +1,15 @@
 """The learner, beside the same network with its GRUs rerun for every candidate.
 
 One rival gets the learner's very batches, so its loss and Q must be the same. The other also forms
-its targets as plain Q-learning does, which shows what sampling them saves.
+its targets as plain Q-learning does, which shows what sampling them saves. Each runs
+on torch's GRUs, and again on clickloop's.
 """
 
 import math
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from itertools import product
 from random import Random
 from typing import NamedTuple
 from unittest.mock import patch
@@ -17,6 +19,7 @@ from torch import Tensor
 
 from bench.deers_shop import VISIT_GAP, Customer
 from bench.speed.harness import Bench, Cost, Disagreement, measured, print_head, print_row
+from bench.speed.torch_grus import run_torch_grus
 from clickloop.models.deers import batches, learner, network
 from clickloop.models.deers.frozen import FrozenNetwork
 from clickloop.models.deers.hyperparameters import Hyperparameters
@@ -31,8 +34,12 @@ LIST_SIZES = (1, 10)
 TRAINING_BUFFER, READ_BUFFERS = 20_000, (20_000, 200_000)  # impressions
 IMPRESSIONS_EACH = 50  # of a customer
 NEWS_SHARE = 0.01  # of a buffer, between two rounds
-UPDATES, RIVALS_UPDATES = 200, 30
-PLAIN_TARGETS = {"VALUED_SHARE": 1.0, "POOL_SIZE": 31}  # and the item that came next
+UPDATES, RIVALS_UPDATES = 200, 40
+TARGETS = {
+    "same batches": {},
+    "every target from 32 candidates": {"VALUED_SHARE": 1.0, "POOL_SIZE": 31},  # and the next item
+}
+GRUS = "torch's", "clickloop's"
 TOLERANCE = 1e-3
 
 
@@ -109,21 +116,22 @@ def compare(bench: Bench, list_size: int) -> None:
     buffer = random_traffic(Shop(1), TRAINING_BUFFER, list_size)
     require_agreement(buffer)
     speeds = {"clickloop": speed_on(buffer, bench.scaled(UPDATES))}
-    with rerunning():
-        speeds["GRUs rerun, same batches"] = speed_on(buffer, bench.scaled(2 * RIVALS_UPDATES))
-    with rerunning(**PLAIN_TARGETS):
-        name = "GRUs rerun, every target from 32 candidates"
-        speeds[name] = speed_on(buffer, bench.scaled(RIVALS_UPDATES))
+    for targets, grus in product(TARGETS, GRUS):
+        with rerunning(grus, **TARGETS[targets]):
+            speed = speed_on(buffer, bench.scaled(RIVALS_UPDATES))
+        speeds[f"{grus} GRUs rerun, {targets}"] = speed
     for name, (wall, cpu) in speeds.items():
         ratio = speeds["clickloop"].cpu / cpu
         print_row(list_size, name, f"{wall:,.0f}", f"{cpu:,.0f}", f"{ratio:.1f}")
 
 
 @contextmanager
-def rerunning(**batch_constants: float) -> Iterator[None]:
+def rerunning(grus: str, **batch_constants: float) -> Iterator[None]:
     with ExitStack() as patches:
         patches.enter_context(patch.object(learner, "Network", RerunningNetwork))
         patches.enter_context(patch.object(network, "FrozenNetwork", RerunningTarget))
+        if grus == "torch's":
+            patches.enter_context(patch.object(Rerunning, "run_grus", run_torch_grus))
         for name, value in batch_constants.items():
             patches.enter_context(patch.object(batches, name, value))
         yield
@@ -131,7 +139,7 @@ def rerunning(**batch_constants: float) -> Iterator[None]:
 
 def require_agreement(buffer: Buffer) -> None:
     ours = buffer.teach(new_learner(), updates=5)
-    with rerunning():
+    with rerunning("torch's"):
         theirs = buffer.teach(new_learner(), updates=5)
     for name in ("loss", "q_min", "q_max"):
         if not math.isclose(getattr(ours, name), getattr(theirs, name), rel_tol=TOLERANCE):

@@ -1,6 +1,6 @@
 """What every Kafka client here shares: its options, and what its errors mean."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,8 @@ from typing import Any
 from kafka import errors
 from kafka.net.compat import KafkaNetClient
 
+from clickloop.backends.log import Record
+from clickloop.clock import MILLISECOND
 from clickloop.errors import BadInput, Unavailable
 from clickloop.settings import Settings
 
@@ -74,3 +76,10 @@ def failures() -> Iterator[None]:
         yield
     except (errors.KafkaError, OSError) as error:
         raise Unavailable(f"Kafka is unavailable: {error}") from None
+
+
+def as_records(fetched: Iterable[Any]) -> list[Record]:
+    return [
+        Record(each.offset, each.timestamp * MILLISECOND, each.key, each.value or b"")
+        for each in fetched
+    ]

@@ -12,11 +12,11 @@ from kafka.admin import ConfigResource
 from clickloop.backends.kafka_client import (
     CONSUMER_OPTIONS,
     TIMEOUT_MS,
+    as_records,
     client_options,
     connect,
     failures,
 )
-from clickloop.backends.kafka_consumer import BatchConsumer
 from clickloop.backends.kafka_producer import BatchProducer
 from clickloop.backends.kafka_subscription import KafkaSubscription
 from clickloop.backends.log import Identity, Letter, Record, Retention, Topic
@@ -37,7 +37,7 @@ class KafkaLog:
         consumer = options | CONSUMER_OPTIONS | {"retry_backoff_ms": 10}
         self._admin = _Client(KafkaAdminClient, options)
         self._producer = _Client(BatchProducer, options)
-        self._reader = _Client(BatchConsumer, consumer | {"fetch_max_wait_ms": 0})
+        self._reader = _Client(KafkaConsumer, consumer | {"fetch_max_wait_ms": 0})
         # End offsets past open transactions: an accepted event behind one is still lag.
         self._offsets = _Client(KafkaConsumer, consumer | {"isolation_level": "read_uncommitted"})
 
@@ -181,7 +181,7 @@ def _fetch(reader: Any, where: TopicPartition, start: int) -> tuple[list[Record]
     reader.seek(where, start)
     deadline = time.monotonic() + TIMEOUT_MS / 1_000
     while time.monotonic() < deadline:
-        fetched = reader.poll(timeout_ms=100).get(where, [])
+        fetched = reader.poll(timeout_ms=100).get(where, ())
         if (position := reader.position(where, timeout_ms=TIMEOUT_MS) or 0) > start:
-            return fetched, position
+            return as_records(fetched), position
     raise Unavailable(f"Kafka gave no records of {where.topic}")

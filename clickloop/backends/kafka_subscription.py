@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from kafka import (
     ConsumerRebalanceListener,
+    KafkaConsumer,
     OffsetAndMetadata,
     TopicPartition,
     errors,
@@ -14,11 +15,11 @@ from kafka.structs import MemberState
 from clickloop.backends.kafka_client import (
     CONSUMER_OPTIONS,
     TIMEOUT_MS,
+    as_records,
     client_options,
     connect,
     failures,
 )
-from clickloop.backends.kafka_consumer import BatchConsumer, Fetched
 from clickloop.backends.log import Batch
 from clickloop.clock import MILLISECOND
 from clickloop.errors import Unavailable
@@ -26,6 +27,9 @@ from clickloop.settings import Settings
 
 _JOIN_SECONDS = 5.0
 _OUTSIDE_SECONDS = 90.0  # longer than any rebalance
+_TOP_UP_MS = 10
+
+_Fetched = dict[TopicPartition, list[object]]
 
 
 class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
@@ -42,7 +46,7 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
             "max_poll_interval_ms": max(60_000, session_ms),
         }
         options = client_options(settings) | CONSUMER_OPTIONS | membership
-        self._consumer: BatchConsumer = connect(BatchConsumer, options)
+        self._consumer = connect(KafkaConsumer, options)
         self._consumer.subscribe([topic], listener=self)
 
     def poll(self, timeout: float) -> dict[int, Batch]:
@@ -62,7 +66,7 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
                 if start is None:
                     continue
                 where = self._where(partition)
-                if records := fetched.get(where, []):
+                if records := as_records(fetched.get(where, ())):
                     end = records[-1].offset + 1
                 else:  # transaction markers and aborted records move the position too
                     end = self._consumer.position(where, timeout_ms=0) or start
@@ -106,14 +110,28 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
         for where in revoked:
             self._positions.pop(where.partition, None)
 
-    def _fetch(self, timeout: float) -> Fetched:
+    def _fetch(self, timeout: float) -> _Fetched:
         try:
-            return self._consumer.poll_latest(timeout * 1_000)
-        except (errors.OffsetOutOfRangeError, errors.LogTruncationError):
-            # The caller looks at each partition's extent before it gives a position again.
+            return self._poll_latest(timeout * 1_000)
+        except errors.KafkaError as error:
+            # Records may be gone with it. The caller looks at each partition's extent before it
+            # gives a position again.
             for partition in self.positions():
                 self.seek(partition, None)
-            return {}
+            if isinstance(error, errors.OffsetOutOfRangeError | errors.LogTruncationError):
+                return {}
+            raise
+
+    def _poll_latest(self, timeout_ms: float) -> _Fetched:
+        """What the client fetched ahead is as old as the last poll, and taking it fetches ahead
+        again. Without a second poll, a busy worker would stay a round behind."""
+        was_fetched_ahead = bool(self._consumer._fetcher._completed_fetches)
+        fetched: _Fetched = self._consumer.poll(timeout_ms)
+        count = sum(map(len, fetched.values()))
+        if was_fetched_ahead and 0 < count < self._consumer.config["max_poll_records"]:
+            for where, records in self._consumer.poll(min(timeout_ms, _TOP_UP_MS)).items():
+                fetched.setdefault(where, []).extend(records)
+        return fetched
 
     def _is_joining(self) -> bool:
         return bool(self._consumer.group_metadata().state != MemberState.STABLE)
