@@ -12,6 +12,7 @@ from clickloop.models.choice import Choice
 from clickloop.models.deers import exploration, model
 from clickloop.models.deers.exploration import Lottery, inclusion_chances
 from clickloop.models.deers.ranker import Question, Ranker
+from clickloop.models.deers.recall import Recall
 from clickloop.models.deers.shelf import Remainder, Shelf
 from clickloop.models.deers.stockist import Histories
 
@@ -183,3 +184,11 @@ def test_an_offer_less_some_items_is_the_offer_of_the_rest(
     for one, other in zip(ones, others, strict=True):
         assert (one.indices, one.scores) == (other.indices, other.scores)
         assert one.propensities == pytest.approx(other.propensities)
+
+
+@pytest.mark.parametrize(("size", "clicks"), [(16, 10), (256, 200)])
+def test_recall_fills_a_shortlist_when_all_clicks_are_of_one_category(size, clicks) -> None:
+    rng, items = np.random.default_rng(0), 2_000
+    recall = Recall(np.ones(items, int), rng.random(items), np.arange(50), rng.random((50, 4)))
+    found = recall.shortlist(size, np.ones(items, bool), np.ones(clicks, int), np.ones(4))
+    assert len(set(found.tolist())) == size

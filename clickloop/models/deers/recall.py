@@ -45,18 +45,18 @@ class Recall:
 
     def _best_liked(self, liked: Ints, is_open: Flags, count: int) -> Ints:
         numbers = self._category_numbers
-        known = [numbers[each] for each in liked.tolist() if each in numbers]
+        known = {numbers[each] for each in liked.tolist() if each in numbers}
         if not known:
             return self._in_turns[:0]
         is_liked = np.zeros(len(numbers), dtype=bool)
-        is_liked.put(known, True)
-        reach = 2 * count * len(numbers) // len(known)  # enough, if categories are of one size
-        reach = min(reach, 16 * count)
-        while True:
+        is_liked.put(list(known), True)
+
+        def fitting(reach: int) -> Ints:
             ranked = self._in_turns[:reach].compress(is_liked.take(self._whose_turn[:reach]))
-            if len(found := _first(ranked, is_open, count)) == count or reach >= len(is_open):
-                return found
-            reach *= 4
+            return ranked.compress(is_open.take(ranked))
+
+        # Twice what is enough, if categories are of one size.
+        return _widening(fitting, count, len(is_open), min(2 * len(numbers) // len(known), 16))
 
     def _nearest(self, taste: Floats, is_open: Flags, count: int) -> Ints:
         (among,) = is_open.take(self._embedded).nonzero()
@@ -67,9 +67,15 @@ class Recall:
 
 
 def _first(ranked: Ints, is_open: Flags, count: int) -> Ints:
-    reach = 4 * count  # nearly always enough, and far less to look through
-    while True:
-        found = ranked[:reach].compress(is_open.take(ranked[:reach]))
-        if len(found) >= count or reach >= len(ranked):
-            return found[:count]
-        reach *= 8
+    def fitting(reach: int) -> Ints:
+        return ranked[:reach].compress(is_open.take(ranked[:reach]))
+
+    return _widening(fitting, count, len(ranked), times=4)
+
+
+def _widening(fitting: Callable[[int], Ints], count: int, length: int, times: int) -> Ints:
+    """The first `count` that fit. They are nearly always among so many times as many."""
+    reach = times * count
+    while len(found := fitting(reach)) < count and reach < length:
+        reach *= 4
+    return found[:count]
