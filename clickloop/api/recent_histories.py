@@ -17,6 +17,7 @@ from clickloop.state.histories import Reading, Subject, read_histories
 from clickloop.state.layout import OPEN, user_key, worker_shard
 
 REMEMBERED_USERS = 20_000
+READS_AT_ONCE = 3  # so that a request need not wait out another read from a distant store
 
 State = tuple[list[str], list[str]]  # clicked, skipped
 _pack = msgspec.msgpack.Encoder().encode
@@ -26,14 +27,14 @@ _unpack = msgspec.msgpack.Decoder(tuple[State, int]).decode
 class RecentHistories:
     """Runs on the event loop, as a thread would cost more in handing over than in reading.
 
-    While the store is asked for some users, the next ones gather.
+    Requests that come together, or while all reads are under way, share the next read.
     """
 
     def __init__(self, deployment: Deployment, store_pulse: Pulse) -> None:
         self._deployment = deployment
         self._store_pulse = store_pulse
         self._gathering: _Party | None = None
-        self._reader: asyncio.Task[None] | None = None
+        self._readers: set[asyncio.Task[None]] = set()
         self._thread = ThreadPoolExecutor(1)
         # By the subject's hash, packed: the state, and how far the control topic had been read.
         self._remembered: OrderedDict[int, bytes] = OrderedDict()
@@ -59,18 +60,17 @@ class RecentHistories:
 
     async def connect(self) -> None:
         """Ahead of a request, which could not wait for that. Repeat it to keep connections open."""
-        homes = range(
-            self._deployment.control.homes if self._deployment.settings.deers_slots else 0
-        )
-        with suppress(Unavailable):
-            await self._deployment.store.get_each_async(
-                [(worker_shard("deers", home), {OPEN: [b""]}) for home in homes]
-            )
+        if self._deployment.settings.deers_slots:
+            store, homes = self._deployment.store, range(self._deployment.control.homes)
+            asks = [(worker_shard("deers", home), {OPEN: [b""]}) for home in homes]
+            with suppress(Unavailable):
+                await asyncio.gather(*(store.get_each_async(asks) for _ in range(READS_AT_ONCE)))
 
     def _ask_for(self, subject: Subject) -> asyncio.Future[History]:
         if self._gathering is None or self._gathering.is_over:
             self._gathering = _Party()
-        self._reader = self._reader or asyncio.create_task(self._read_parties())
+            if len(self._readers) < READS_AT_ONCE:
+                self._readers.add(asyncio.create_task(self._read_parties()))
         return self._gathering.join(subject)
 
     async def _read_parties(self) -> None:
@@ -81,7 +81,7 @@ class RecentHistories:
                     party.end(await self._read(party.subjects))
                 except Exception as error:
                     party.end(error)
-        self._reader = None
+        self._readers.discard(asyncio.current_task())
 
     async def _read(self, subjects: list[Subject]) -> list[History]:
         reading = Reading(self._deployment, subjects)

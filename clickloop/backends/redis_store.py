@@ -1,6 +1,5 @@
 """The store on Redis or Valkey, single or clustered. A table is a hash; a shard is a hash tag."""
 
-import asyncio
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -80,11 +79,7 @@ class RedisStore(Store):
         for command in commands:
             pipeline.execute_command(*command)
         with self._failures():
-            try:
-                async with asyncio.timeout(_TIMEOUT):  # the client's own costs a task a reply
-                    return _found(asks, commands, await pipeline.execute())
-            except TimeoutError:
-                raise redis.TimeoutError("no reply came in time") from None
+            return _found(asks, commands, await pipeline.execute())
 
     def read(self, tables: Sequence[Address]) -> list[Fields]:
         contents: list[Fields] = [{} for _ in tables]
@@ -118,8 +113,11 @@ class RedisStore(Store):
     def _async_redis(self) -> Any:
         is_cluster = isinstance(self._redis, redis.RedisCluster)
         kind: Any = redis.asyncio.RedisCluster if is_cluster else redis.asyncio.Redis
-        own = {"retry": redis.asyncio.retry.Retry(NoBackoff(), 0), "socket_timeout": None}
-        return kind.from_url(self._settings.redis, **_options(self._settings) | own)
+        options = _options(self._settings) | {"retry": redis.asyncio.retry.Retry(NoBackoff(), 0)}
+        try:
+            return kind.from_url(self._settings.redis, **options)
+        except TypeError as error:
+            raise BadInput(f"take this option out of the `redis` URL: {error}") from None
 
     def _key(self, shard: str, table: str) -> str:
         # The first braces are the hash tag, so braces in a slot's name are only text.

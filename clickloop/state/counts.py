@@ -113,7 +113,7 @@ class SlotCounts(Numbering):
         for partition, touched in touches.items():
             items = list(touched.items) if touched else None
             asked[partition] = [
-                (series.counts, items and count_fields(items)),
+                (series.counts, None if items is None else count_fields(items)),
                 (layout.shown(slot), items),
                 (layout.categories(slot), items),
                 (series.delays, None),

@@ -46,7 +46,10 @@ class Reading:
             self._hidden |= _awaiting_erasure(self._deployment, shard, list(by_user.values()))
 
     def is_enough(self, stored: list[Found]) -> bool:
-        """Whether the replies to `asks` give the histories without another word with the store."""
+        """Whether the replies to `asks` give the histories without another word with the store.
+
+        If so, none of the users was ever erased, and `hide_erased` may be left out.
+        """
         erased, lexicons = self._deployment.control.erased, self._deployment.lexicons
         return all(
             erased.keys().isdisjoint(by_user.values())

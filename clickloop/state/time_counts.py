@@ -82,7 +82,8 @@ class TimeCounts:
                     if token not in part.touched.tokens:
                         token = ""  # of a later commit, whose items are still to be read
                 buckets[bucket] = token, counts
-            self._parts[partition] = _Part(False, Touched(set(), set()), time.monotonic(), buckets)
+            part.buckets, part.read_at = buckets, time.monotonic()
+            part.is_behind, part.touched = False, Touched()
         return changed
 
     def _sum(self, changed: Iterable[Bucket]) -> None:

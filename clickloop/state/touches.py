@@ -15,6 +15,7 @@ from clickloop.state.layout import TOUCHES, worker_shard
 
 KEPT = 128  # notes: five seconds of them, at least
 MOST_ITEMS = 2_000  # in a note
+MOST_READ = 20_000  # items: one call for more would hold up the store's other clients
 
 _Note = dict[str, tuple[str, str, list[str]]]  # by slot: token before, token after, items
 _decode = msgspec.msgpack.Decoder(_Note).decode
@@ -31,9 +32,9 @@ class Place(NamedTuple):
         return cls(checkpoint.slots[slot].token, checkpoint.notes)
 
 
-class Touched(NamedTuple):
-    items: set[bytes]
-    tokens: set[str]  # of the commits that touched them
+class Touched(msgspec.Struct):
+    items: set[bytes] = set()
+    tokens: set[str] = set()  # of the commits that touched them
 
 
 def note_touches(
@@ -66,13 +67,13 @@ def read_touches(
 
 
 def _followed(notes: Sequence[bytes | None], slot: str, old: Place, new: Place) -> Touched | None:
-    token, touched = old.token, Touched(set(), set())
+    token, touched = old.token, Touched()
     for note in map(_decode, filter(None, notes)):
         if slot in note and note[slot][0] == token:
             _, token, items = note[slot]
             touched.items.update(map(str.encode, items))
             touched.tokens.add(token)
-    return touched if token == new.token else None
+    return touched if token == new.token and len(touched.items) <= MOST_READ else None
 
 
 def _field(number: int) -> bytes:

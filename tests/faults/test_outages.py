@@ -19,6 +19,8 @@ from clickloop.errors import Unavailable
 from clickloop.settings import Settings
 from clickloop.state.edits import erase_user
 from tests.servers import RedisCluster, RedisServer, require
+from tests.servers.ports import LOOPBACK
+from tests.servers.redis_cluster import ClusterNode
 from tests.support.events import click, impression
 from tests.support.processes import FEED, Service, clickloop, refusal
 from tests.support.site import eventually, unique_name
@@ -301,3 +303,31 @@ def test_a_read_that_was_given_up_never_answers_a_later_one(kind, tmp_path, monk
         node = getattr(server, "nodes", [server])[0]
         node.client().save()
         asyncio.run(interrupt_in_turn(node))
+
+
+def test_reads_on_the_event_loop_follow_a_failover_from_a_silent_primary(tmp_path, monkeypatch):
+    monkeypatch.setattr(redis_store, "_TIMEOUT", 0.3)
+    asks = [(shard, {"t": [b"f"]}) for shard in "abcdef"]
+
+    async def read_through_failover():
+        before = await store.get_each_async(asks)
+        primary.freeze()
+        replica.cluster_command("FAILOVER", "TAKEOVER")
+        for _ in range(40):
+            with suppress(Unavailable):
+                return before, await store.get_each_async(asks)
+            await asyncio.sleep(0.25)
+        pytest.fail("the reads still go to the silent primary")
+
+    with RedisCluster(tmp_path / "redis") as cluster:
+        store = redis_store.RedisStore(Settings(redis=cluster.url, kafka="unused"))
+        for shard, _ in asks:
+            store.commit(shard, b"", b"", Write(put={"t": {b"f": b"v"}}))
+        primary = cluster.nodes[0]
+        with ClusterNode(tmp_path / "replica", cluster) as replica:
+            primary.client().config_set("repl-diskless-sync-delay", 0)
+            replica.cluster_command("MEET", LOOPBACK, primary.port, primary.bus_port)
+            eventually(replica.is_serving)
+            replica.cluster_command("REPLICATE", primary.cluster_command("MYID"))
+            eventually(lambda: replica.client().info()["master_link_status"] == "up")
+            assert asyncio.run(read_through_failover()) == ([{"t": [b"v"]}] * 6,) * 2
