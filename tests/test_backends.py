@@ -17,7 +17,7 @@ from clickloop.backends.sqlite_log import SqliteLog
 from clickloop.backends.sqlite_store import SqliteStore
 from clickloop.backends.store import Superseded, Write
 from clickloop.clock import DAY, MINUTE, now
-from clickloop.errors import NoSuchTopic, Unavailable
+from clickloop.errors import BadInput, NoSuchTopic, Unavailable
 from clickloop.settings import Settings
 from tests.support.site import eventually, unique_name
 
@@ -221,12 +221,14 @@ def test_a_log_gives_only_committed_records_from_inside_a_batch_on(kafka):
     assert read == [(1, b"b"), (2, b"c"), (8, b"d"), (9, b"e")]
 
 
-def test_asking_about_a_missing_topic_does_not_make_it(kafka, monkeypatch):
+def test_using_a_missing_topic_does_not_make_it(kafka, monkeypatch):
     monkeypatch.setattr(kafka_log, "TIMEOUT_MS", 1_500)
     topic, log = unique_name(), KafkaLog(Settings(kafka=kafka, redis="unused"))
     with closing(log):
         with pytest.raises(Unavailable):
             log.ends(topic, 1)
+        with pytest.raises(Unavailable):
+            append(log, topic, b"a")
         with pytest.raises(NoSuchTopic):
             log.identify(topic)
 
@@ -265,3 +267,9 @@ def test_records_that_kafka_refuses_are_never_acknowledged(kafka):
         with pytest.raises(Unavailable, match="no partition 1"):
             log.append(topic, [(1, b"k", b"v")])
         assert log.append(topic, [(0, b"k", noise(600))]) == [0]
+
+
+def test_a_url_option_that_the_event_loops_client_lacks_is_named(redis_cluster):
+    store = RedisStore(Settings(redis=f"{redis_cluster}?retry_on_timeout=true", kafka="unused"))
+    with closing(store), pytest.raises(BadInput, match="retry_on_timeout"):
+        asyncio.run(store.get_each_async([("s", {"t": [b"f"]})]))

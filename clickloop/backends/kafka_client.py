@@ -56,7 +56,8 @@ def connect(kind: Callable[..., Any], options: dict[str, Any]) -> Any:
     def network(**configuration: Any) -> Any:
         networks.append(KafkaNetClient(**configuration))
         # The client does not hand these on to the part that looks topics up.
-        networks[-1].cluster.config |= {name: options[name] for name in _LOOKUP & options.keys()}
+        lookup = {name: configuration[name] for name in _LOOKUP & configuration.keys()}
+        networks[-1].cluster.config |= lookup
         return networks[-1]
 
     try:

@@ -127,9 +127,9 @@ class KafkaSubscription(ConsumerRebalanceListener):  # type: ignore[misc]
         again. Without a second poll, a busy worker would stay a round behind."""
         was_fetched_ahead = bool(self._consumer._fetcher._completed_fetches)
         fetched: _Fetched = self._consumer.poll(timeout_ms)
-        count = sum(map(len, fetched.values()))
-        if was_fetched_ahead and 0 < count < self._consumer.config["max_poll_records"]:
-            for where, records in self._consumer.poll(min(timeout_ms, _TOP_UP_MS)).items():
+        room = self._consumer.config["max_poll_records"] - sum(map(len, fetched.values()))
+        if was_fetched_ahead and fetched and room > 0:
+            for where, records in self._consumer.poll(min(timeout_ms, _TOP_UP_MS), room).items():
                 fetched.setdefault(where, []).extend(records)
         return fetched
 
