@@ -15,7 +15,6 @@ from clickloop.health import Health
 from clickloop.mapping import Mapping
 from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.producers.item_file import read_items
-from clickloop.state.control import Activity, Listing
 from clickloop.state.deployment import Deployment
 from clickloop.state.edits import ItemEdit, edit_items
 from clickloop.state.model_shelf import LEASE
@@ -132,19 +131,9 @@ def test_retired_and_excluded_items_are_never_served(open_site, embedded, source
     asyncio.run(check())
 
 
-def test_status_names_a_slot_with_items_and_reads_none_of_them(open_site, backends):
+def test_status_names_a_slot_with_items_without_holding_them(open_site, backends):
     site = open_site(workers=(), **backends)
-    edit_items(site.deployment, "banner", [ItemEdit(f"ad-{n}", "hats") for n in range(100)])
-    with Deployment(site.settings, with_catalogue=False) as light:
-        assert "banner" in read_status(light).slots
-        assert (light.control.catalogue.version, light.control.offset) == (0, 3)
-
-
-def test_edits_override_those_that_format_1_left_in_the_control_topic(open_site, embedded):
-    site = open_site(workers=(), **embedded)
-    site.deployment.control.append(
-        [Listing("s", "a"), Activity("s", "a", False), Listing("s", "b")]
-    )
-    edit_items(site.deployment, "s", [ItemEdit("a", active=True)], add=False)
-    with Deployment(site.settings) as later:
-        assert later.control.catalogue.active("s") == {"a": True, "b": True}
+    edit_items(site.deployment, "banner", [ItemEdit("ad", "hats")])
+    edit_items(site.deployment, EVERY_SLOT, [ItemEdit("everywhere")])
+    with Deployment(site.settings, with_items=False) as light:
+        assert read_status(light).slots.keys() == {"banner", *site.settings.slots}

@@ -34,7 +34,7 @@ def start_logging(role: str) -> None:
 
 
 def existing_deployment(
-    config: Path | None, data: str | None, with_catalogue: bool = False
+    config: Path | None, data: str | None, with_items: bool = False
 ) -> "Deployment":
     """For commands that look or mend, to which a mistyped folder would seem an empty system."""
     from clickloop.state.deployment import Deployment, embedded_file
@@ -42,7 +42,7 @@ def existing_deployment(
     settings = load_settings(config, data=data)
     if not settings.kafka and not embedded_file(settings, "log").is_file():
         raise BadInput(f"there is no data in {settings.data}: give --data, or set CLICKLOOP_KAFKA")
-    return Deployment(settings, with_catalogue)
+    return Deployment(settings, with_items)
 
 
 def local_url(settings: Settings) -> str:

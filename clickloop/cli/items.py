@@ -54,7 +54,7 @@ def list_items(
     from clickloop.api.slot_view import read_view
     from clickloop.state.edits import ItemEdit
 
-    with existing_deployment(config, data, with_catalogue=True) as deployment:
+    with existing_deployment(config, data, with_items=True) as deployment:
         view = read_view(deployment, slot)
         values = deployment.control.catalogue.values(slot)
     active = set(view.active.tolist())
@@ -97,7 +97,7 @@ def _set_active(
         )
     except msgspec.ValidationError as error:
         raise BadInput(str(error)) from None
-    with existing_deployment(config, data, with_catalogue=True) as deployment:
+    with existing_deployment(config, data, with_items=True) as deployment:
         catalogue = deployment.control.catalogue
         slots = [slot] if slot != EVERY_SLOT else [slot, *catalogue.slots()]
         known = {item for each in slots for item in catalogue.active(each)}

@@ -49,7 +49,7 @@ class Life:
             if self._patient and (role == "api" or not self._supervised):
                 self._listener = resources.enter_context(_listen(role, settings))
                 self._probes.enter_context(serving_probes(self._listener, self.health))
-            connect = partial(Deployment, settings, with_catalogue=role not in get_args(Worker))
+            connect = partial(Deployment, settings, with_items=role not in get_args(Worker))
             deployment = resources.enter_context(self.once_available(connect))
             if not self._patient:
                 self._listener = resources.enter_context(_listen(role, settings))

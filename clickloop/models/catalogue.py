@@ -19,10 +19,6 @@ class Catalogue:
         self._categories: defaultdict[str, dict[str, tuple[int, str]]] = defaultdict(dict)
         self._values: defaultdict[str, dict[str, tuple[int, float]]] = defaultdict(dict)
 
-    def open(self, slot: str) -> None:
-        """Note that the slot has items, whether or not they are told here."""
-        self._last_edits.setdefault(slot, 0)
-
     def add(self, slot: str, item: str) -> None:
         """Put the item up to be served. A retired one stays retired."""
         self._edited(slot, item)

@@ -1,24 +1,21 @@
-"""The control topic: everything that is not an event, kept where it outlasts the store.
-
-Edits of items have a topic of their own, as they are many and most roles need none of them.
-"""
+"""The control topic: everything that is not an event, kept where it outlasts the store."""
 
 import secrets
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
-from clickloop.backends.log import Batch, Log, Record
+from clickloop.backends.log import Log, Record
 from clickloop.clock import MILLISECOND
 from clickloop.errors import BadInput
 from clickloop.models.catalogue import Catalogue
 from clickloop.models.rulebook import Edition, Rulebook
 from clickloop.settings import Settings, decode_duration
-from clickloop.state.layout import FORMAT, Topics, refuse_newer
+from clickloop.state.layout import FORMAT, refuse_newer
 
 
 class Entry(Struct, tag=str.lower):
@@ -71,10 +68,6 @@ class Category(ItemEntry):
 
 class Worth(ItemEntry):
     value: float
-
-
-class Edited(SlotEntry):
-    """The catalogue topic has new entries for the slot."""
 
 
 class Reset(SlotEntry):
@@ -130,7 +123,6 @@ _Any = (
     | Activity
     | Category
     | Worth
-    | Edited
     | Reset
     | Recount
     | Version
@@ -142,56 +134,18 @@ _decode = msgspec.json.Decoder(_Any, dec_hook=decode_duration).decode
 _encode = msgspec.json.Encoder(enc_hook=str).encode
 
 
-class _Journal:
-    """A compacted topic of entries, and how far it has been taken in."""
-
-    def __init__(self, log: Log, topic: str) -> None:
-        self.id = log.identify(topic).id
-        self.offset = 0
-        self.topic = topic
-        self._log = log
-
-    def append(self, entries: Iterable[Entry]) -> None:
-        letters = [(0, _encode((type(e).__name__, *e.subject)), _encode(e)) for e in entries]
-        self._log.append(self.topic, letters)
-
-    def unread(self) -> Batch:
-        start, (end,) = self.offset, self._log.ends(self.topic, 1)
-        if end == start:
-            return Batch(start, end, [])
-        if self._log.identify(self.topic).id != self.id:
-            raise BadInput(f"the topic {self.topic} was made anew: restart every role")
-        return Batch(start, end, list(self._log.read(self.topic, 0, start, end)))
-
-    def take(self, batch: Batch, apply: Callable[[Entry, Record], None]) -> None:
-        """Apply those of its entries that no other thread has applied meanwhile."""
-        for record in batch.records:
-            if record.offset >= self.offset:
-                apply(self._entry(record), record)
-        self.offset = max(self.offset, batch.end)
-
-    def _entry(self, record: Record) -> Entry:
-        try:
-            entry: Entry = _decode(record.value)
-        except msgspec.DecodeError as error:
-            raise BadInput(
-                f"offset {record.offset} of {self.topic} is foreign or from a newer clickloop:"
-                f" {error}"
-            ) from None
-        return entry
-
-
 class Control:
     """The control topic as read so far. Hold `lock` to iterate while another thread refreshes."""
 
-    def __init__(self, log: Log, topics: Topics, settings: Settings, with_catalogue: bool) -> None:
-        self._orders = _Journal(log, topics.control)
-        self._edits = _Journal(log, topics.catalogue) if with_catalogue else None
-        self.id = self._orders.id
+    def __init__(self, log: Log, topic: str, settings: Settings, with_items: bool) -> None:
+        """Without items, it is quicker to read, and knows only which slots have any."""
+        self.id = log.identify(topic).id
+        self.offset = 0
         self.homes = 0
         self.rulebook = Rulebook(Edition.of(settings))
         self.has_rules = False
-        self.catalogue = Catalogue()  # without its topic, it knows only which slots have items
+        self.stocked: set[str] = set()  # slots, or `EVERY_SLOT`
+        self._catalogue = Catalogue() if with_items else None
         self.erased: dict[bytes, Erased] = {}
         self.erasures: defaultdict[int, list[Erased]] = defaultdict(list)  # by home, in order
         self.recounts: dict[str, int] = {}
@@ -199,10 +153,13 @@ class Control:
         self.pins: dict[str, int | None] = {}
         self.sources: dict[str, Source] = {}  # replaced, never changed
         self.lock = threading.Lock()
+        self._log = log
+        self._topic = topic
 
     @property
-    def offset(self) -> int:
-        return self._orders.offset
+    def catalogue(self) -> Catalogue:
+        assert self._catalogue, "opened without items"
+        return self._catalogue
 
     @property
     def resets(self) -> dict[str, int]:
@@ -210,24 +167,22 @@ class Control:
 
     def refresh(self) -> None:
         """Read up to the end, so that every entry appended before this call has taken effect."""
-        orders = self._orders.unread()
-        if orders.end == orders.start:
+        (end,) = self._log.ends(self._topic, 1)
+        if end == self.offset:
             return
-        edits = self._edits.unread() if self._edits else None
+        if self._log.identify(self._topic).id != self.id:
+            raise BadInput(f"the topic {self._topic} was made anew: restart every role")
+        records = list(self._log.read(self._topic, 0, self.offset, end))
         with self.lock:
-            self._orders.take(orders, self._apply)
-            if self._edits and edits:
-                self._edits.take(edits, self._edit)
+            for record in records:
+                if record.offset >= self.offset:
+                    self._apply(record)
+            self.offset = max(self.offset, end)
 
     def append(self, entries: Iterable[Entry]) -> None:
-        self._orders.append(entries)
+        letters = [(0, _encode((type(e).__name__, *e.subject)), _encode(e)) for e in entries]
+        self._log.append(self._topic, letters)
         self.refresh()
-
-    def edit(self, slot: str, entries: Iterable[ItemEntry]) -> None:
-        """Readers watch only the control topic, so the edits are announced there."""
-        assert self._edits, "opened without the catalogue"
-        self._edits.append(entries)
-        self.append([Edited(slot)])
 
     def erased_since(self, key: bytes, offset: int) -> bool:
         """Whether that user has an erasure which whoever stands at `offset` has not seen."""
@@ -239,12 +194,24 @@ class Control:
         slots = self.resets.keys() | self.recounts.keys()
         return {slot: max(self.resets.get(slot, 0), self.recounts.get(slot, 0)) for slot in slots}
 
-    def _apply(self, entry: Entry, record: Record) -> None:
+    def _apply(self, record: Record) -> None:
+        try:
+            entry = _decode(record.value)
+        except msgspec.DecodeError as error:
+            raise BadInput(
+                f"offset {record.offset} of {self._topic} is foreign or from a newer clickloop:"
+                f" {error}"
+            ) from None
+        if isinstance(entry, ItemEntry):
+            self.stocked.add(entry.slot)
+            if self._catalogue:
+                _edit(self._catalogue, entry)
+            return
         # Kafka's times are whole milliseconds, and an event of the same one may have come first.
         until = record.arrived // MILLISECOND * MILLISECOND + MILLISECOND - 1
         match entry:
             case Founding(homes, stored_format):
-                refuse_newer(stored_format, f"the topic {self._orders.topic}")
+                refuse_newer(stored_format, f"the topic {self._topic}")
                 self.homes = self.homes or homes
             case NewRules(edition) if self.has_rules:
                 self.rulebook.add(edition, record.offset, record.arrived)
@@ -252,10 +219,6 @@ class Control:
                 first = Rulebook(edition, record.offset)
                 first.resets = self.resets
                 self.rulebook, self.has_rules = first, True
-            case ItemEntry():  # where format 1 kept them
-                self._edit(entry, record)
-            case Edited(slot):
-                self.catalogue.open(slot)
             case Reset(slot):
                 self.resets[slot] = until
             case Recount(slot):
@@ -273,13 +236,14 @@ class Control:
                 self.erased[key] = Erased(record.offset, until, key, (*earlier, until))
                 self.erasures[home].append(self.erased[key])
 
-    def _edit(self, entry: Entry, _: Record) -> None:
-        match entry:
-            case Listing(slot, item):
-                self.catalogue.add(slot, item)
-            case Activity(slot, item, active):
-                self.catalogue.set_active(slot, item, active)
-            case Category(slot, item, category):
-                self.catalogue.categorise(slot, item, category)
-            case Worth(slot, item, value):
-                self.catalogue.price(slot, item, value)
+
+def _edit(catalogue: Catalogue, entry: ItemEntry) -> None:
+    match entry:
+        case Listing():
+            catalogue.add(entry.slot, entry.item)
+        case Activity():
+            catalogue.set_active(entry.slot, entry.item, entry.active)
+        case Category():
+            catalogue.categorise(entry.slot, entry.item, entry.category)
+        case Worth():
+            catalogue.price(entry.slot, entry.item, entry.value)

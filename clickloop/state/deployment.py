@@ -27,14 +27,14 @@ _KAFKA_SEED = 0x9747B28C
 class Deployment:
     """Makes whatever is missing and clears nothing. Raises `Unavailable` or `BadInput`."""
 
-    def __init__(self, settings: Settings, with_catalogue: bool = True) -> None:
+    def __init__(self, settings: Settings, with_items: bool = True) -> None:
         self.settings = settings
         self.topics = Topics.of(settings.name)
         self.log, self.store = _backends(settings)
         self.lexicons = Lexicons(self.store)
         try:
             self._create_topics()
-            self.control = Control(self.log, self.topics, settings, with_catalogue)
+            self.control = Control(self.log, self.topics.control, settings, with_items)
             self.control.refresh()
             if not self.control.homes:
                 self.control.append([Founding(self.log.identify(self.topics.events).partitions)])
@@ -93,7 +93,6 @@ class Deployment:
                 Topic(self.topics.decisions, partitions, retention),
                 Topic(self.topics.dead_letters, 1, DEAD_LETTER_RETENTION),
                 Topic(self.topics.control, 1, None),
-                Topic(self.topics.catalogue, 1, None),
             ]
         )
 

@@ -10,7 +10,7 @@ from clickloop.errors import BadInput
 from clickloop.events import Id, OptionalId
 from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.state.checkpoint import Checkpoint, decode_checkpoint
-from clickloop.state.control import Activity, Category, Erasure, ItemEntry, Listing, Worth
+from clickloop.state.control import Activity, Category, Entry, Erasure, Listing, Worth
 from clickloop.state.deployment import Deployment
 from clickloop.state.layout import Worker, user_key, worker_shard
 
@@ -41,7 +41,7 @@ def edit_items(
         raise BadInput(f"more than {settings.limits.items} items in the slot")
     entries = [entry for edit in edits for entry in _entries(slot, edit, add)]
     for start in range(0, len(entries), _CHUNK):
-        control.edit(slot, entries[start : start + _CHUNK])
+        control.append(entries[start : start + _CHUNK])
 
 
 def erase_user(deployment: Deployment, user: str) -> None:
@@ -58,7 +58,7 @@ def resume(deployment: Deployment) -> Iterator[str]:
                 yield f"{worker} worker, partition {partition}: {reason}"
 
 
-def _entries(slot: str, edit: ItemEdit, add: bool) -> Iterator[ItemEntry]:
+def _entries(slot: str, edit: ItemEdit, add: bool) -> Iterator[Entry]:
     item = str(edit.item)
     if edit.category is not None:
         yield Category(slot, item, str(edit.category))

@@ -24,14 +24,12 @@ FAILURES = b"failures:"
 class Topics(NamedTuple):
     events: str
     control: str
-    catalogue: str
     dead_letters: str
     decisions: str
 
     @classmethod
     def of(cls, name: str) -> "Topics":
-        kinds = "events", "control", "catalogue", "dead-letter", "decisions"
-        return cls(*(f"{name}.{kind}" for kind in kinds))
+        return cls(f"{name}.events", f"{name}.control", f"{name}.dead-letter", f"{name}.decisions")
 
 
 class Series(NamedTuple):

@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec import Struct
 
 from clickloop.errors import NoSuchTopic
+from clickloop.models.catalogue import EVERY_SLOT
 from clickloop.models.lift import Lift
 from clickloop.state.checkpoint import Checkpoint, read_checkpoints
 from clickloop.state.deployment import Deployment
@@ -56,7 +57,7 @@ def read_status(deployment: Deployment) -> Status:
             fates.update(each.events)
     busy = {slot for each in checkpoints["bandit"] if each for slot in each.slots}
     with deployment.control.lock:
-        names = busy | settings.slots.keys() | deployment.control.catalogue.slots()
+        names = busy | settings.slots.keys() | (deployment.control.stocked - {EVERY_SLOT})
     slots = {name: _slot(deployment, name, name in busy) for name in sorted(names)}
     for name, slot in settings.slots.items():
         if slot.holdout:

@@ -42,10 +42,6 @@ def fill(site, events):
     eventually(lambda: site.status().slots["feed"].model)
 
 
-def as_text(site, topic):
-    return [[each.key.decode(), each.value.decode()] for each in site.records(topic)]
-
-
 def main():
     events = traffic(seed=1, size=300)
     with tempfile.TemporaryDirectory() as scratch:
@@ -55,11 +51,10 @@ def main():
         with KafkaCluster(folder / "kafka") as kafka, RedisServer(folder / "redis") as redis:
             with closing(Site(**SETTINGS, kafka=kafka.bootstrap, redis=redis.url)) as site:
                 fill(site, events)
-                topics = site.deployment.topics
-                control, catalogue = as_text(site, topics.control), as_text(site, topics.catalogue)
+                control = site.records(site.deployment.topics.control)
             redis.client().save()
-        sample = {"events": events, "control": control, "catalogue": catalogue}
-        (folder / "sample.json").write_text(json.dumps(sample))
+        records = [[each.key.decode(), each.value.decode()] for each in control]
+        (folder / "sample.json").write_text(json.dumps({"events": events, "control": records}))
         with tarfile.open(Path(__file__).with_name(f"format-{FORMAT}.tar.xz"), "x:xz") as archive:
             for name in "embedded", "redis/dump.rdb", "sample.json":
                 archive.add(folder / name, name)

@@ -28,10 +28,6 @@ def sample(request, tmp_path):
     return json.loads((tmp_path / "sample.json").read_text())
 
 
-def as_letters(records):
-    return [(0, key.encode(), value.encode()) for key, value in records]
-
-
 def assert_whole(reader, events):
     expected, erased = expect(events, RULES | SHORT), events[0]["user"]
     for slot in "feed", "side":
@@ -61,8 +57,8 @@ def test_the_redis_snapshot_and_the_control_records_open(sample, tmp_path, kafka
     with RedisServer(tmp_path / "redis") as redis:
         settings = load_settings(None, {}, **SETTINGS, kafka=kafka, redis=redis.url)
         with closing(Reader(settings)) as reader:
-            log, topics = reader.deployment.log, reader.deployment.topics
-            log.append(topics.catalogue, as_letters(sample.get("catalogue", [])))
+            deployment = reader.deployment
             # The first, the founding, has just been made again; the others keep their offsets.
-            log.append(topics.control, as_letters(sample["control"][1:]))
+            letters = [(0, key.encode(), value.encode()) for key, value in sample["control"][1:]]
+            deployment.log.append(deployment.topics.control, letters)
             assert_whole(reader, sample["events"])
