@@ -3,7 +3,10 @@
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from contextlib import closing
+from itertools import product
+from statistics import median
 from typing import NamedTuple
 
 import msgspec
@@ -16,6 +19,7 @@ from tests.support.processes import Service, environment
 from tests.support.site import Reader, eventually
 
 USERS = 1_000_000
+ROUNDS = 5  # in which clickloop and Quix take turns; the medians count
 POLICY = {f"slots__{SLOT}__policy": "deers"}
 ROLES = ("bandit", "deers")
 BARE = "Bare kafka-python consumer"
@@ -100,27 +104,30 @@ class Backlog(Reader):
 
 
 def run(bench: Bench) -> None:
-    ours, theirs = ({role: {} for role in ROLES} for _ in range(2))
-    for users in USERS, USERS // 10, USERS // 100:
+    runs: dict[str, dict[str, list[Run]]] = {role: defaultdict(list) for role in ROLES}
+    for users, rounds in (USERS, 1), (USERS // 10, ROUNDS), (USERS // 100, 1):
         with closing(Backlog(bench, Stream(bench.scaled(users)))) as backlog:
-            for role in ROLES:
+            for role, _ in product(ROLES, range(rounds)):
                 if users >= USERS // 10:
                     name = f"clickloop, {len(backlog.stream.users):,} users"
-                    ours[role][name] = backlog.run_worker(role)
+                    runs[role][name].append(backlog.run_worker(role))
                 for name, (peer, join, size) in PEERS.items():
                     if size == users:
-                        theirs[role][name] = backlog.run_peer(role, peer, join)
+                        runs[role][name].append(backlog.run_peer(role, peer, join))
 
     for role in ROLES:
         titles = "Events a second", "A CPU second", "Without Redis", "Ratio, wall", "Ratio, CPU"
         print_head(f"The {role} worker", *titles)
-        wall, cpu, own_cpu = list(ours[role].values())[1].rates()
-        for name, each in ours[role].items():
-            print_row(name, *map(rounded, each.rates()), "", "")
-        for name in PEERS:
-            rates = theirs[role][name].rates()
+        medians = {name: median_rates(each) for name, each in runs[role].items()}
+        wall, cpu, own_cpu = list(medians.values())[1]
+        for name, rates in medians.items():
             ratios = wall / rates[0], (own_cpu if name == BARE else cpu) / rates[1]
-            print_row(name, *map(rounded, rates), *(f"{ratio:.2f}" for ratio in ratios))
+            cells = (f"{ratio:.2f}" if name in PEERS else "" for ratio in ratios)
+            print_row(name, *map(rounded, rates), *cells)
+
+
+def median_rates(runs: list[Run]) -> list[float]:
+    return [*map(median, zip(*map(Run.rates, runs), strict=True))]
 
 
 def rounded(rate: float) -> str:

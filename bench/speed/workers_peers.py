@@ -7,6 +7,7 @@ import gc
 import sys
 from collections.abc import Iterator
 from urllib.parse import urlsplit
+from uuid import uuid4
 
 import msgspec
 import redis
@@ -93,7 +94,7 @@ def quix(job: Job) -> Found:
 
     app = Application(
         job.kafka,
-        consumer_group=f"{job.topic}-{job.join}-{job.is_deers}",
+        consumer_group=f"{job.topic}-{uuid4().hex[:8]}",
         auto_offset_reset="earliest",
         processing_guarantee="exactly-once",
         commit_interval=1.0,  # counts wait for two commits, and an idle wait would count against it
