@@ -19,17 +19,18 @@ from tests.support.processes import Service, environment
 from tests.support.site import Reader, eventually
 
 USERS = 1_000_000
-ROUNDS = 5  # in which clickloop and Quix take turns; the medians count
 POLICY = {f"slots__{SLOT}__policy": "deers"}
 ROLES = ("bandit", "deers")
 BARE = "Bare kafka-python consumer"
-# On a million users they would take half an hour, so they are set beside clickloop on a tenth.
+OURS = "clickloop"
+SIZES = {USERS: 1, USERS // 10: 5, USERS // 100: 1}  # and rounds, of which the medians count
+# With the numbers of users that each is given; the loop would take half an hour on a million.
 PEERS = {
-    "Quix Streams, same join and state": ("quix", "same", USERS // 10),
-    "Quix Streams, minimal join": ("quix", "minimal", USERS // 10),
-    "Per-event loop, same join and state": ("loop", "same", USERS // 100),
-    "Per-event loop, minimal join": ("loop", "minimal", USERS // 100),
-    BARE: ("bare", "same", USERS // 10),
+    "Quix Streams, same join and state": ("quix", "same", {USERS, USERS // 10}),
+    "Quix Streams, minimal join": ("quix", "minimal", {USERS // 10}),
+    "Per-event loop, same join and state": ("loop", "same", {USERS // 100}),
+    "Per-event loop, minimal join": ("loop", "minimal", {USERS // 100}),
+    BARE: ("bare", "same", {USERS // 10}),
 }
 
 
@@ -104,26 +105,25 @@ class Backlog(Reader):
 
 
 def run(bench: Bench) -> None:
-    runs: dict[str, dict[str, list[Run]]] = {role: defaultdict(list) for role in ROLES}
-    for users, rounds in (USERS, 1), (USERS // 10, ROUNDS), (USERS // 100, 1):
+    runs: dict[str, dict[tuple[str, int], list[Run]]] = {role: defaultdict(list) for role in ROLES}
+    for users, rounds in SIZES.items():
         with closing(Backlog(bench, Stream(bench.scaled(users)))) as backlog:
             for role, _ in product(ROLES, range(rounds)):
-                if users >= USERS // 10:
-                    name = f"clickloop, {len(backlog.stream.users):,} users"
-                    runs[role][name].append(backlog.run_worker(role))
-                for name, (peer, join, size) in PEERS.items():
-                    if size == users:
-                        runs[role][name].append(backlog.run_peer(role, peer, join))
+                if users >= USERS // 10:  # fewer would fit one batch
+                    runs[role][OURS, users].append(backlog.run_worker(role))
+                for name, (peer, join, sizes) in PEERS.items():
+                    if users in sizes:
+                        runs[role][name, users].append(backlog.run_peer(role, peer, join))
 
     for role in ROLES:
         titles = "Events a second", "A CPU second", "Without Redis", "Ratio, wall", "Ratio, CPU"
-        print_head(f"The {role} worker", *titles)
-        medians = {name: median_rates(each) for name, each in runs[role].items()}
-        wall, cpu, own_cpu = list(medians.values())[1]
-        for name, rates in medians.items():
+        print_head(f"The {role} worker", "Users", *titles)
+        medians = {key: median_rates(each) for key, each in runs[role].items()}
+        for (name, users), rates in medians.items():
+            wall, cpu, own_cpu = medians[OURS, max(users, USERS // 10)]
             ratios = wall / rates[0], (own_cpu if name == BARE else cpu) / rates[1]
             cells = (f"{ratio:.2f}" if name in PEERS else "" for ratio in ratios)
-            print_row(name, *map(rounded, rates), *cells)
+            print_row(name, f"{bench.scaled(users):,}", *map(rounded, rates), *cells)
 
 
 def median_rates(runs: list[Run]) -> list[float]:
