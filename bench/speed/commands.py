@@ -103,6 +103,8 @@ class Commands:
             ("The same with DEERS", 10_000, partial(self.post, config=str(self._deers))),
             ("`items load`, items", 10_000, self.load_items),
             ("`status`, items in the catalogue", 10_000, self.status),
+            ("`items load`, to Kafka", 10_000, partial(self.load_items, is_on_kafka=True)),
+            ("`status`, of that catalogue", 10_000, self.status),
             ("`replay --dry-run`, events", EVENTS, self.dry_run),
             ("`evaluate`, events", 1_000, self.evaluate),
             ("`experiment`, customers", 10_000, lambda size: experiment(customers=size)),
@@ -166,8 +168,8 @@ class Commands:
         _check(totals, [kinds["click"], kinds["impression"] - kinds["click"]])
         return Cost(costs[0].wall, sum(each.cpu for each in costs))
 
-    def load_items(self, size: int) -> Cost:
-        settings = self._catalogues[size] = self._embedded()
+    def load_items(self, size: int, is_on_kafka: bool = False) -> Cost:
+        settings = self._catalogues[size] = self._servers() if is_on_kafka else self._embedded()
         file = self._folder() / "items.csv"
         categories = {f"sku-{number}": f"range-{number % 97}" for number in range(size)}
         rows = (f"{item},{category},19.90\n" for item, category in categories.items())
