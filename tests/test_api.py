@@ -13,6 +13,7 @@ from clickloop import limits
 from clickloop.api.guard import Refused
 from clickloop.api.intake import Intake
 from clickloop.api.long_arrays import is_longer
+from clickloop.api.pool import FEW
 from clickloop.api.schemas import decode_ask
 from clickloop.decisions import new_decision_id
 from clickloop.errors import BadInput
@@ -90,10 +91,11 @@ def test_each_of_many_candidates_is_told_from_the_others(api):
     assert served(api, "wide", **asked, exclude=[*range(0, 2_000, 7)]) == sorted(wanted)
 
 
-def test_items_that_python_hashes_alike_are_told_apart(api):
+@pytest.mark.parametrize("times", [1, FEW], ids=["one by one", "by their hashes"])
+def test_items_that_python_hashes_alike_are_told_apart(api, times):
     put(api, "alike", {"item": "B0"}, {"item": "あ"}, {"item": "sale"})
-    assert served(api, "alike", exclude=["B0", "sale"]) == ["あ"]
-    assert served(api, "alike", candidates=["B0", "慳敬"]) == ["B0", "慳敬"]
+    assert served(api, "alike", exclude=["B0", "sale"] * times) == ["あ"]
+    assert served(api, "alike", candidates=["B0", "慳敬"] * times) == ["B0", "慳敬"]
 
 
 def test_a_retired_item_stays_retired_and_keeps_its_counts(api):

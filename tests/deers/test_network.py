@@ -32,6 +32,8 @@ def test_the_twin_gru_and_its_gradients_equal_two_of_torchs(scale: int) -> None:
         return torch.cat([each.flatten() for each in (last, *gradients)])
 
     expected = torch.cat([gru(inputs[:, side].mT)[1][0].T for side, gru in enumerate(grus)])
+    if scale == 1:
+        torch.testing.assert_close(network.run_grus(inputs), expected)
     torch.testing.assert_close(
         with_gradients(network.run_grus(inputs), ours),
         with_gradients(expected, theirs),
